@@ -330,18 +330,34 @@ static const char *take_line(parser *p, const char *at) {
   return at + (*at == '\n');
 }
 
+typedef unsigned char lanes __attribute__((vector_size(16)));
+
+enum { WINDOW = sizeof(lanes) + 2 };
+
+/* Whether "inc", "onc", "imp", "emb", "??", "__" before one of "bdft", a backslash or a byte order
+ * mark starts at one of the first 16 of these bytes. Case is ignored. */
+static bool has_clue(const char window[WINDOW]) {
+  lanes x, y, z;
+  memcpy(&x, window, sizeof x);
+  memcpy(&y, window + 1, sizeof y);
+  memcpy(&z, window + 2, sizeof z);
+  lanes a = x | 0x20, b = y | 0x20, c = z | 0x20;
+  lanes found =
+      (lanes)((x == '\\') | (x >= 0xfe) | (((a == 'i') | (a == 'o')) & (b == 'n') & (c == 'c')) |
+              ((a == 'i') & (b == 'm') & (c == 'p')) | ((a == 'e') & (b == 'm') & (c == 'b')) |
+              ((x == '?') & (y == '?')) |
+              ((x == '_') & (y == '_') & ((c == 'b') | (c == 'd') | (c == 'f') | (c == 't'))));
+  uint64_t halves[2];
+  memcpy(halves, &found, sizeof halves);
+  return halves[0] | halves[1];
+}
+
 /* False only for text that lacks every word sought above, and all means of spelling one otherwise.
  * Many kernels are such, and each of their disk hits pays for reading them. */
 static bool may_hold_anything(const char *text, size_t size) {
-  for (const char *at = text, *end = text + size; at < end; at++) {
-    if (*at == '\\' || (unsigned char)*at >= 0xfe)
-      return true;
-    if (end - at < 3)
-      continue;
-    char a = (char)(at[0] | 0x20), b = (char)(at[1] | 0x20), c = (char)(at[2] | 0x20);
-    if ((b == 'n' && c == 'c') || (a == 'i' && b == 'm' && c == 'p') ||
-        (a == 'e' && b == 'm' && c == 'b') || (at[0] == '?' && at[1] == '?') ||
-        (at[0] == '_' && at[1] == '_' && (c == 'b' || c == 'd' || c == 'f' || c == 't')))
+  for (size_t at = 0; at < size; at += sizeof(lanes)) {
+    char padded[WINDOW] = {0};
+    if (has_clue(size - at >= WINDOW ? text + at : memcpy(padded, text + at, size - at)))
       return true;
   }
   return false;

@@ -33,6 +33,25 @@ static void every_spelling_of_an_include_is_seen(void **state) {
   EXPECT("#include_next <a.h>\n#include_next \"b.h\"", "n:a.h q:b.h n:b.h");
 }
 
+/* A first pass reads 16 bytes at a time, and dismisses text in which it finds no clue. */
+static void a_lone_clue_is_seen_at_every_offset(void **state) {
+  (void)state;
+  const char *cases[][2] = {{"#include <a>", "a:a"},     {"#import <a>", "a:a"},
+                            {"#embed <a>", "computed"},  {"\".INCBIN\"", "computed"},
+                            {"#in\\\nclude <a>", "a:a"}, {"#in?\?/\nclude <a>", "a:a"},
+                            {"__DATE__", "time"},        {"__TIME__", "time"},
+                            {"__FILE__", "paths"},       {"__BASE_FILE__", "paths"}};
+  for (int before = 0; before < 34; before++) {
+    for (size_t i = 0; i < LENGTH(cases); i++)
+      EXPECT(text_of("%*s%s", before, "", cases[i][0]), cases[i][1]);
+    const char *once = text_of("%*s#pragma once", before, "");
+    hk_directives found = {0};
+    assert_ok(hk_directives_parse(once, strlen(once), &found));
+    require(found.has_once);
+    hk_directives_free(&found);
+  }
+}
+
 static void nothing_before_it_hides_an_include(void **state) {
   (void)state;
   const char *lines[] = {"char *s = \"/*\";",
@@ -99,6 +118,7 @@ static void what_needs_macros_expanded_is_computed(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_spelling_of_an_include_is_seen),
+      cmocka_unit_test(a_lone_clue_is_seen_at_every_offset),
       cmocka_unit_test(nothing_before_it_hides_an_include),
       cmocka_unit_test(comments_and_strings_are_not_code),
       cmocka_unit_test(what_compilers_read_differently_is_read_in_every_way),
