@@ -131,6 +131,17 @@ void hk_facts_select(const hk_strings *facts, char kind, hk_strings *out) {
       hk_strings_add(out, facts->items[i] + 1);
 }
 
+void hk_facts_finish(hk_strings *facts, char kind, hk_strings *out) {
+  for (size_t i = 0; i < facts->count; i++) {
+    char *fact = facts->items[i];
+    if (*fact != kind)
+      continue;
+    hk_strings_take(out, memmove(fact, fact + 1, strlen(fact)));
+    facts->items[i] = NULL;
+  }
+  hk_strings_free(facts);
+}
+
 void hk_directories_split(const char *list, hk_strings *out) {
   if (!list || !*list)
     return;

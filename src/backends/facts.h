@@ -26,6 +26,8 @@ hk_status hk_findings_status(const hk_findings *findings);
 
 /* Appends the text of each fact of that kind. */
 void hk_facts_select(const hk_strings *facts, char kind, hk_strings *out);
+/* The same without copies, as the last use of `facts`, which it frees. */
+void hk_facts_finish(hk_strings *facts, char kind, hk_strings *out);
 
 /* Appends the elements of a list such as PATH. An empty element is ".", but an empty list or NULL
  * has none. */

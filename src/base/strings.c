@@ -3,11 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Most lists are short, and so need one allocation. A power of two. */
+enum { FIRST_ROOM = 8 };
+
 void hk_strings_take(hk_strings *list, char *string) {
   char **items = list->items;
-  /* The array doubles whenever the count reaches a power of two. */
-  if (string && (list->count & (list->count - 1)) == 0)
-    items = reallocarray(items, list->count ? 2 * list->count : 1, sizeof *items);
+  /* From there the array doubles whenever the count reaches a power of two. */
+  if (string && !items)
+    items = malloc(FIRST_ROOM * sizeof *items);
+  else if (string && list->count >= FIRST_ROOM && (list->count & (list->count - 1)) == 0)
+    items = reallocarray(items, 2 * list->count, sizeof *items);
   if (!string || !items) {
     free(string);
     list->failed = true;

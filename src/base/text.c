@@ -45,14 +45,17 @@ void hk_text_puts(hk_text *text, const char *string) {
 }
 
 void hk_text_vprintf(hk_text *text, const char *format, va_list arguments) {
+  char brief[256]; /* what fits here is formatted only once */
   va_list measured;
   va_copy(measured, arguments);
-  int length = vsnprintf(NULL, 0, format, measured);
+  int length = vsnprintf(brief, sizeof brief, format, measured);
   va_end(measured);
   if (length < 0)
     text->failed = true;
   char *added = hk_text_extend(text, (size_t)length);
-  if (added)
+  if (added && (size_t)length < sizeof brief)
+    memcpy(added, brief, (size_t)length);
+  else if (added)
     vsnprintf(added, (size_t)length + 1, format, arguments);
 }
 

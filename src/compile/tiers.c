@@ -45,7 +45,9 @@ static bool read_record(hk_tiers *tiers, hk_store *store, const hk_plan *plan,
   hk_stat trouble = HK_STAT_STORE_ERRORS;
   hk_status status = store->operations->read(store, key, &bytes, &found);
   if (!status && found) {
-    status = hk_record_decode(bytes.data, bytes.size, key, out);
+    /* With a compiler the key is exact, and says all that matters of the build's origin. */
+    status = hk_plan_has_compiler(plan) ? hk_record_decode_brief(bytes.data, bytes.size, key, out)
+                                        : hk_record_decode(bytes.data, bytes.size, key, out);
     if (!status && !has_same_entries(out, &plan->request)) {
       hk_record_free(out);
       status = hk_fail(HK_ERROR_IO, "the entry holds other kernels than its key says");

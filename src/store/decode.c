@@ -13,6 +13,7 @@ enum { LEAST_STRING = 4, LEAST_DEPENDENCY = 52, LEAST_SIGNATURE = 12, LEAST_PARA
 typedef struct decoder {
   const char *at, *end;
   hk_status status;
+  bool is_brief; /* what only tells of the build's origin is checked, but not copied */
 } decoder;
 
 static void refuse(decoder *d, const char *flaw) {
@@ -66,28 +67,37 @@ static void *take_array(decoder *d, size_t least_bytes, size_t limit, size_t ite
   return items;
 }
 
+/* The result lies in the entry, and does not end in a NUL. */
+static const char *pass_string(decoder *d, uint32_t *out_length) {
+  *out_length = take_number(d);
+  const char *bytes = *out_length == HK_NO_STRING ? NULL : take(d, *out_length);
+  if (!bytes || !memchr(bytes, 0, *out_length))
+    return bytes;
+  refuse(d, "a string holds a NUL");
+  return NULL;
+}
+
 static char *take_string(decoder *d) {
-  uint32_t length = take_number(d);
-  const char *bytes = length == HK_NO_STRING ? NULL : take(d, length);
+  uint32_t length;
+  const char *bytes = pass_string(d, &length);
   if (!bytes)
     return NULL;
-  if (memchr(bytes, 0, length)) {
-    refuse(d, "a string holds a NUL");
-    return NULL;
-  }
   char *string = strndup(bytes, length);
   check_memory(d, string);
   return string;
 }
 
+/* With a NULL `out`, they are only checked. */
 static void take_strings(decoder *d, size_t limit, hk_strings *out) {
   for (size_t count = take_count(d, LEAST_STRING, limit); count && !d->status; count--) {
-    char *string = take_string(d);
-    if (string)
-      hk_strings_take(out, string);
-    else
+    uint32_t length;
+    const char *bytes = pass_string(d, &length);
+    if (!bytes) {
       refuse(d, "a list lacks a string");
-    check_memory(d, !out->failed);
+    } else if (out) {
+      hk_strings_take(out, strndup(bytes, length));
+      check_memory(d, !out->failed);
+    }
   }
 }
 
@@ -141,19 +151,22 @@ static void take_body(decoder *d, hk_section tag, hk_record *out) {
     out->name = take_string(d);
     break;
   case HK_SECTION_SOURCE:
-    take_text(d, &out->source);
+    if (d->is_brief)
+      take(d, left(d));
+    else
+      take_text(d, &out->source);
     break;
   case HK_SECTION_FLAGS:
-    take_strings(d, SIZE_MAX, &out->flags);
+    take_strings(d, SIZE_MAX, d->is_brief ? NULL : &out->flags);
     break;
   case HK_SECTION_ENTRIES:
     take_strings(d, HK_MAX_ENTRIES, &out->entries);
     break;
   case HK_SECTION_TOOLCHAIN:
-    take_strings(d, SIZE_MAX, &out->toolchain);
+    take_strings(d, SIZE_MAX, d->is_brief ? NULL : &out->toolchain);
     break;
   case HK_SECTION_SYSTEM_PLACES:
-    take_strings(d, SIZE_MAX, &out->system_places);
+    take_strings(d, SIZE_MAX, d->is_brief ? NULL : &out->system_places);
     break;
   case HK_SECTION_DEPENDENCIES:
     take_dependencies(d, out);
@@ -180,7 +193,7 @@ static void take_section(decoder *d, hk_section tag, hk_record *out) {
   const char *bytes = take(d, size);
   if (!bytes)
     return;
-  decoder body = {.at = bytes, .end = bytes + size};
+  decoder body = {.at = bytes, .end = bytes + size, .is_brief = d->is_brief};
   take_body(&body, tag, out);
   if (left(&body))
     refuse(&body, "a section is longer than its contents");
@@ -200,8 +213,8 @@ static void skip_later_sections(decoder *d) {
   }
 }
 
-hk_status hk_record_decode(const void *bytes, size_t size, const hk_store_key *expected,
-                           hk_record *out) {
+static hk_status decode(const void *bytes, size_t size, const hk_store_key *expected, bool is_brief,
+                        hk_record *out) {
   *out = (hk_record){0};
   if (size > HK_MAX_ENTRY_BYTES)
     return hk_fail(HK_ERROR_IO, "the entry is damaged: it is larger than the limit of %d bytes",
@@ -211,7 +224,8 @@ hk_status hk_record_decode(const void *bytes, size_t size, const hk_store_key *e
     return status;
 
   const char *frame = bytes;
-  decoder d = {.at = frame + HK_FRAME_HEAD, .end = frame + size - sizeof(hk_digest)};
+  decoder d = {
+      .at = frame + HK_FRAME_HEAD, .end = frame + size - sizeof(hk_digest), .is_brief = is_brief};
   take_copy(&d, &out->key, sizeof out->key);
   if (expected && hk_store_key_compare(expected, &out->key) != 0)
     refuse(&d, "it holds another key");
@@ -224,4 +238,14 @@ hk_status hk_record_decode(const void *bytes, size_t size, const hk_store_key *e
   if (d.status)
     hk_record_free(out);
   return d.status;
+}
+
+hk_status hk_record_decode(const void *bytes, size_t size, const hk_store_key *expected,
+                           hk_record *out) {
+  return decode(bytes, size, expected, false, out);
+}
+
+hk_status hk_record_decode_brief(const void *bytes, size_t size, const hk_store_key *expected,
+                                 hk_record *out) {
+  return decode(bytes, size, expected, true, out);
 }

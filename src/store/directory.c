@@ -67,6 +67,19 @@ static hk_status read_open_file(hk_directory *directory, int fd, const char *pat
   return HK_OK;
 }
 
+/* Each use moves the modification time on, so under relatime each read would write the inode too.
+ * Only a file's owner may prevent that. */
+static int open_file(hk_directory *directory, const char *path) {
+  const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+  if (!atomic_load_explicit(&directory->has_foreign_files, memory_order_relaxed)) {
+    int fd = (int)TEMP_FAILURE_RETRY(open(path, flags | O_NOATIME));
+    if (fd >= 0 || errno != EPERM)
+      return fd;
+    atomic_store_explicit(&directory->has_foreign_files, true, memory_order_relaxed);
+  }
+  return (int)TEMP_FAILURE_RETRY(open(path, flags));
+}
+
 /* A hit is seven system calls, and one more for each check of an owner that is not root. */
 static hk_status read_file(hk_directory *directory, const hk_file_id *id, bool is_use, hk_text *out,
                            bool *out_found) {
@@ -81,8 +94,7 @@ static hk_status read_file(hk_directory *directory, const hk_file_id *id, bool i
 
   hk_path path;
   hk_directory_path(directory, name.folder, name.file, &path);
-  int fd = (int)TEMP_FAILURE_RETRY(
-      open(path.text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  int fd = open_file(directory, path.text);
   if (fd < 0 && errno == ELOOP)
     return hk_fail(HK_ERROR_IO, "'%s' is a link, not a regular file; remove it", path.text);
   if (fd < 0)

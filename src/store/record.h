@@ -57,6 +57,9 @@ hk_status hk_record_encode(const hk_record *record, hk_text *out);
  * in a later format is HK_ERROR_UNAVAILABLE. On failure there is nothing to free. */
 hk_status hk_record_decode(const void *bytes, size_t size, const hk_store_key *expected,
                            hk_record *out);
+/* Makes the same checks, but leaves `source`, `flags`, `toolchain` and `system_places` empty. */
+hk_status hk_record_decode_brief(const void *bytes, size_t size, const hk_store_key *expected,
+                                 hk_record *out);
 
 void hk_record_free(hk_record *record);
 

@@ -16,8 +16,9 @@ typedef struct hk_directory {
   hk_trust trust;
   uint64_t max_bytes, max_files, lock_timeout;
   hk_counters *counters;
-  atomic_bool swept;     /* this store has looked for orphaned temporary files */
-  atomic_bool impatient; /* its last wait for the usage lock was in vain */
+  atomic_bool swept;             /* this store has looked for orphaned temporary files */
+  atomic_bool impatient;         /* its last wait for the usage lock was in vain */
+  atomic_bool has_foreign_files; /* O_NOATIME was refused */
 } hk_directory;
 
 typedef struct hk_path {

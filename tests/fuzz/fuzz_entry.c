@@ -4,7 +4,11 @@
 
 static void try_entry(const char *bytes, size_t size) {
   hk_record record;
+  hk_status brief = hk_record_decode_brief(bytes, size, NULL, &record);
+  if (!brief)
+    hk_record_free(&record);
   hk_status status = hk_record_decode(bytes, size, NULL, &record);
+  check(brief == status);
   check(status == HK_OK || status == HK_ERROR_IO || status == HK_ERROR_UNAVAILABLE);
   if (status)
     return;

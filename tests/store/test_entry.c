@@ -12,9 +12,13 @@ static hk_text version_1(void) {
 
 static hk_status try_decode(const hk_text *entry) {
   hk_record record;
+  hk_status brief = hk_record_decode_brief(entry->data, entry->size, NULL, &record);
+  if (!brief)
+    hk_record_free(&record);
   hk_status status = hk_record_decode(entry->data, entry->size, NULL, &record);
   if (!status)
     hk_record_free(&record);
+  assert_int_equal(brief, status);
   return status;
 }
 

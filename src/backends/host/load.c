@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,24 +44,22 @@ static hk_status fail_to_load(const char *path) {
  * numbers recur. No two mapped files share an inode, so its number is spelled into the path, a bit
  * at a time, in segments that lead nowhere. */
 static hk_status open_library(const char *directory, const char *name, ino_t inode, void **out) {
-  hk_text path = {0};
-  hk_text_printf(&path, "%s/", directory);
-  for (; inode; inode >>= 1)
-    hk_text_puts(&path, inode & 1 ? "./" : "/");
-  hk_text_puts(&path, name);
-  if (path.failed) {
-    hk_text_free(&path);
+  char *path = malloc(strlen(directory) + sizeof inode * CHAR_BIT * 2 + strlen(name) + 2);
+  if (!path)
     return hk_fail_memory();
-  }
+  char *end = stpcpy(stpcpy(path, directory), "/");
+  for (; inode; inode >>= 1)
+    end = stpcpy(end, inode & 1 ? "./" : "/");
+  stpcpy(end, name);
 
   /* -ffast-math links in a constructor that switches the thread to flush-to-zero. */
   fenv_t environment;
   bool saved = fegetenv(&environment) == 0;
-  *out = dlopen(path.data, RTLD_NOW | RTLD_LOCAL);
+  *out = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (saved)
     fesetenv(&environment);
-  hk_status status = *out ? HK_OK : fail_to_load(path.data);
-  hk_text_free(&path);
+  hk_status status = *out ? HK_OK : fail_to_load(path);
+  free(path);
   return status;
 }
 

@@ -61,8 +61,7 @@ hk_status hk_host_survey(hk_device *device, const hk_request *request, hk_prober
     status = ask(&settings, &flags, prober, out, &facts);
   if (!status)
     status = hk_host_places_add(request, &facts, &flags, out);
-  hk_facts_select(&facts, HK_FACT_IDENTITY, &out->toolchain);
-  hk_strings_free(&facts);
+  hk_facts_finish(&facts, HK_FACT_IDENTITY, &out->toolchain);
   hk_host_flags_free(&flags);
   return status ? status : hk_survey_status(out);
 }

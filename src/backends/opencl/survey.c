@@ -20,7 +20,9 @@ static bool changes_builds(const char *variable) {
       "POCL_AFFINITY=* POCL_MAX_PTHREAD_COUNT=* POCL_PTHREAD_MIN_THREADS=* POCL_CPU_MAX_CU_COUNT=* "
       "POCL_CPU_MIN_CU_COUNT=* POCL_MEMORY_LIMIT=* POCL_SIGUSR2_HANDLER=* POCL_STARTUP_DELAY=* "
       "POCL_ENABLE_UNINIT=* RUSTICL_ENABLE=*";
-  return hk_word_matches(variable, families) && !hk_word_matches(variable, harmless);
+  /* Every disk hit reads the whole environment, and three letters rule out most of it. */
+  bool may_match = strlen(variable) >= 3 && memmem(families, sizeof families, variable, 3);
+  return may_match && hk_word_matches(variable, families) && !hk_word_matches(variable, harmless);
 }
 
 /* `out_unchanged` tells whether they are those of the first call. */
