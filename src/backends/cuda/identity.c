@@ -181,6 +181,8 @@ static hk_status probe_search(void *user, hk_strings *out_facts, hk_strings *out
   if (status && status != HK_ERROR_UNAVAILABLE)
     return status;
   const installed copy = s->tool->loaded();
+  if (copy.files) /* the first is checked on every hit */
+    hk_findings_watch(&findings, copy.files[0].path);
   hk_findings_watch(&findings, "/etc/ld.so.cache");
   if (!watch_release(s, hk_cuda_release(s->driver_version, 0), &copy, &findings))
     watch_release(s, hk_cuda_release(s->driver_version, 1), &copy, &findings);
@@ -197,15 +199,45 @@ static hk_status probe_search(void *user, hk_strings *out_facts, hk_strings *out
 
 /* ---- Questions ---- */
 
+/* Failing to remember costs only time. */
+static void remember(const hk_strings *facts, hk_strings *_Atomic *slot) {
+  hk_strings *copy = calloc(1, sizeof *copy);
+  if (!copy)
+    return;
+  for (size_t i = 0; i < facts->count; i++)
+    hk_strings_add(copy, facts->items[i]);
+  if (!copy->failed && atomic_compare_exchange_strong(slot, &(hk_strings *){NULL}, copy))
+    return;
+  hk_strings_free(copy);
+  free(copy);
+}
+
+/* The prober would only look at the same files again. So its first answer stands for as long as
+ * they are the ones that were loaded. */
 static hk_status ask_loaded(search *s, const installed *copy, hk_prober *prober,
                             hk_strings *out_facts) {
+  static hk_strings *_Atomic answers[HK_LENGTH(tools)];
+  int64_t started = hk_stamp_clock();
   if (!is_unchanged(copy))
     return hk_fail(HK_ERROR_STALE, REPLACED, s->tool->title);
+  const hk_strings *known = atomic_load(&answers[s->tool - tools]);
+  for (size_t i = 0; known && i < known->count; i++)
+    hk_strings_add(out_facts, known->items[i]);
+  if (known)
+    return HK_OK;
+
+  bool settled = true;
   hk_strings_take(&s->question, hk_format("%s files 1", s->tool->topic));
-  for (size_t i = 0; i < copy->file_count; i++)
+  for (size_t i = 0; i < copy->file_count; i++) {
     hk_strings_add(&s->question, copy->files[i].real_path);
-  return s->question.failed ? hk_fail_memory()
-                            : prober->ask(prober, &s->question, probe_loaded, s, out_facts);
+    settled &= hk_stamp_was_settled(&copy->files[i].stamp, started);
+  }
+  hk_status status = s->question.failed
+                         ? hk_fail_memory()
+                         : prober->ask(prober, &s->question, probe_loaded, s, out_facts);
+  if (!status && !out_facts->failed && settled && is_unchanged(copy))
+    remember(out_facts, &answers[s->tool - tools]);
+  return status;
 }
 
 static hk_status ask_search(search *s, hk_prober *prober, hk_strings *out_facts) {
@@ -252,7 +284,7 @@ hk_status hk_cuda_identify(hk_cuda_tool which, int driver_version, hk_prober *pr
   if (!status && facts.failed)
     status = hk_fail_memory();
   if (!status) {
-    hk_facts_select(&facts, HK_FACT_IDENTITY, &survey->toolchain);
+    hk_facts_finish(&facts, HK_FACT_IDENTITY, &survey->toolchain);
   } else if (status != HK_ERROR_NO_MEMORY) {
     hk_strings_add(&survey->toolchain, "unknown");
     status = hk_survey_give_up(survey, "%s", hk_last_error());

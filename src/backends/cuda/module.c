@@ -75,14 +75,17 @@ static CUresult load_code(hk_cuda_device *device, const hk_build *build, char *l
                           hk_cuda_module *out, hk_status *out_status) {
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, (void *)(uintptr_t)log_size};
+  hk_code_format format = hk_cuda_format_of((hk_cuda_span){build->code.data, build->code.size});
+  /* The log is the driver's compiler's, which has no part in loading a cubin. */
   CUmodule handle;
-  CUresult result =
-      device->driver->module_load(&handle, build->code.data, HK_LENGTH(options), options, values);
+  CUresult result = format == HK_FORMAT_CUBIN
+                        ? device->driver->module_load(&handle, build->code.data, 0, NULL, NULL)
+                        : device->driver->module_load(&handle, build->code.data, HK_LENGTH(options),
+                                                      options, values);
   if (result)
     return result;
   out->handle = handle;
-  bool is_trusted =
-      hk_cuda_format_of((hk_cuda_span){build->code.data, build->code.size}) == HK_FORMAT_FATBIN;
+  bool is_trusted = format == HK_FORMAT_FATBIN;
   for (size_t i = 0; i < build->signature_count && !result && !*out_status; i++) {
     const hk_signature *signature = &build->signatures[i];
     if (signature->problem)
