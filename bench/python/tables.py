@@ -118,6 +118,32 @@ def batch_sweep(runs: Runs) -> Table:
     return [["kernels", *map(code, kinds)], *body]
 
 
+def disk_hits(runs: Runs) -> Table:
+    columns = {
+        "hit, µs": "hit_us",
+        "without the load, µs": "unloaded_us",
+        "by hand, µs": "by_hand_us",
+        "ratio": "ratio",
+        "lone hit, µs": "lone_hit_us",
+        "lone ratio": "lone_ratio",
+        "ratio to a plain `dlopen`": "in_place_ratio",
+        "compile, ms": "compile_ms",
+    }
+    return listing(runs, "disk/hit/", columns)
+
+
+def disk_starts(runs: Runs) -> Table:
+    ways = {"hkcache": "", "without the load": "unloaded_", "by hand": "by_hand_"}
+    counts = (10, 100, 1000)
+    body = [
+        [code(name), way, *(number(runs.value(name, f"{prefix}each_of_{n}_us")) for n in counts)]
+        for name in sorted(runs.rows)
+        if name.startswith("disk/start/")
+        for way, prefix in ways.items()
+    ]
+    return [["", "", *(f"{n:,} kernels" for n in counts)], *body]
+
+
 def python(runs: Runs) -> Table:
     rows = {name: row for name, row in runs.rows.items() if name.startswith("python/")}
     body = [[code(n), row.get("label", "-"), number(row.get("ns"))] for n, row in rows.items()]
@@ -139,6 +165,7 @@ def render(runs: Runs) -> dict[str, str]:
         "a closure": "bytes_closure",
     }
     misses = {"lookup, ms": "real_time", "first launch and wait, ms": "first_launch_ms"}
+    crowds = {"among 10 entries, µs": "among_10_us", "among 10,000, µs": "among_10000_us"}
     tables = {
         "machine": machine(runs),
         "targets": goals(runs),
@@ -153,5 +180,8 @@ def render(runs: Runs) -> dict[str, str]:
         "batches": batches(runs),
         "batch-sweep": batch_sweep(runs),
         "misses": listing(runs, "miss/", misses),
+        "disk-hits": disk_hits(runs),
+        "disk-crowds": listing(runs, "disk/crowd/", crowds),
+        "disk-starts": disk_starts(runs),
     }
     return {name: markdown(table) for name, table in tables.items()}

@@ -93,6 +93,8 @@ def disk(runs: Runs, backend: str) -> Iterator[Figure]:
     yield Figure(f"{hit}, times faster than compiling", value("hit", "speedup"), "{:.0f}x", 50)
     yield Figure(f"{hit}, among 10,000 entries against 10", value("crowd", "ratio"), "{:.2f}x")
     yield Figure(f"{hit}, in a warm start ten times as large", value("start", "growth"), "{:.2f}x")
+    yield Figure("The same without the load", value("start", "unloaded_growth"), "{:.2f}x")
+    yield Figure("The same for loading by hand", value("start", "by_hand_growth"), "{:.2f}x")
 
 
 def batches(runs: Runs) -> Iterator[Figure]:

@@ -39,28 +39,31 @@ char *suite_read_file(const char *path, size_t *out_size) {
 
 /* ---- The host ---- */
 
-static void *shared_object;
+static void *shared_objects[SUITE_SLOTS];
 
 static bool open_host(const suite_device *device, hk_cache *cache, hk_target **out) {
   (void)device;
   return suite_ok(hk_target_open(cache, "host", out));
 }
 
-static bool map_host(const char *path) {
-  shared_object = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+static bool map_host(const char *path, size_t slot) {
+  void *shared_object = shared_objects[slot] = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   return (shared_object && dlsym(shared_object, "axpy")) || gb_fail("%s", dlerror());
 }
 
-static bool load_host(const char *path) {
+static bool load_host(const char *path, size_t slot) {
   size_t size = 0;
-  char *code = suite_read_file(path, &size), name[32];
-  shared_object = NULL;
+  char *code = suite_read_file(path, &size), name[64], *end = name;
+  shared_objects[slot] = NULL;
   if (!code)
     return false;
   int fd = memfd_create("axpy", MFD_CLOEXEC);
-  snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
+  /* Descriptor numbers recur, and dlopen would return what it has loaded under the same name. */
+  for (size_t bits = slot; bits; bits >>= 1)
+    end = stpcpy(end, bits & 1 ? "/." : "/");
+  snprintf(end, sizeof name - (size_t)(end - name), "/proc/self/fd/%d", fd);
   bool loaded = fd >= 0 && write(fd, code, size) == (ssize_t)size
-                    ? map_host(name)
+                    ? map_host(name, slot)
                     : gb_fail("cannot make a file in memory");
   if (fd >= 0)
     close(fd);
@@ -68,9 +71,9 @@ static bool load_host(const char *path) {
   return loaded;
 }
 
-static void unload_host(void) {
-  if (shared_object)
-    dlclose(shared_object);
+static void unload_host(size_t slot) {
+  if (shared_objects[slot])
+    dlclose(shared_objects[slot]);
 }
 
 /* ---- CUDA, whose device has made the primary context current ---- */
@@ -80,7 +83,7 @@ static void unload_host(void) {
 #define RESOLVE_CUDA(name) &&suite_resolve(library, #name, &cuda.name)
 
 static struct { CUDA_CALLS(DECLARE) } cuda;
-static CUmodule module;
+static CUmodule modules[SUITE_SLOTS];
 
 static bool open_cuda(const suite_device *device, hk_cache *cache, hk_target **out) {
   (void)device;
@@ -89,20 +92,20 @@ static bool open_cuda(const suite_device *device, hk_cache *cache, hk_target **o
          suite_ok(hk_target_open(cache, "cuda", out));
 }
 
-static bool load_cuda(const char *path) {
+static bool load_cuda(const char *path, size_t slot) {
   size_t size;
   char *cubin = suite_read_file(path, &size);
   CUfunction function;
-  module = NULL;
-  bool loaded = cubin && !cuda.cuModuleLoadData(&module, cubin) &&
-                !cuda.cuModuleGetFunction(&function, module, "axpy");
+  modules[slot] = NULL;
+  bool loaded = cubin && !cuda.cuModuleLoadData(&modules[slot], cubin) &&
+                !cuda.cuModuleGetFunction(&function, modules[slot], "axpy");
   free(cubin);
   return loaded || gb_fail("the driver does not load '%s'", path);
 }
 
-static void unload_cuda(void) {
-  if (module)
-    cuda.cuModuleUnload(module);
+static void unload_cuda(size_t slot) {
+  if (modules[slot])
+    cuda.cuModuleUnload(modules[slot]);
 }
 
 #define CUDA_LOADER open_cuda, load_cuda, unload_cuda
@@ -122,8 +125,8 @@ static void unload_cuda(void) {
 static struct { OPENCL_CALLS(DECLARE) } cl;
 static cl_context context;
 static cl_device_id id;
-static cl_program program;
-static cl_kernel kernel;
+static cl_program programs[SUITE_SLOTS];
+static cl_kernel kernels[SUITE_SLOTS];
 
 static bool open_opencl(const suite_device *device, hk_cache *cache, hk_target **out) {
   void *library = dlopen("libOpenCL.so.1", RTLD_NOW);
@@ -136,27 +139,28 @@ static bool open_opencl(const suite_device *device, hk_cache *cache, hk_target *
   return suite_ok(hk_target_adopt_opencl(cache, context, id, out));
 }
 
-static bool load_opencl(const char *path) {
-  program = NULL;
-  kernel = NULL;
+static bool load_opencl(const char *path, size_t slot) {
+  programs[slot] = NULL;
+  kernels[slot] = NULL;
   size_t size;
   char *options = suite_read_file(path, &size);
   if (!options)
     return false;
   const unsigned char *binary = (unsigned char *)options + strlen(options) + 1;
   size -= strlen(options) + 1;
-  program = cl.clCreateProgramWithBinary(context, 1, &id, &size, &binary, NULL, NULL);
+  cl_program program = programs[slot] =
+      cl.clCreateProgramWithBinary(context, 1, &id, &size, &binary, NULL, NULL);
   if (program && !cl.clBuildProgram(program, 1, &id, options, NULL, NULL))
-    kernel = cl.clCreateKernel(program, "axpy", NULL);
+    kernels[slot] = cl.clCreateKernel(program, "axpy", NULL);
   free(options);
-  return kernel || gb_fail("the driver does not load '%s'", path);
+  return kernels[slot] || gb_fail("the driver does not load '%s'", path);
 }
 
-static void unload_opencl(void) {
-  if (kernel)
-    cl.clReleaseKernel(kernel);
-  if (program)
-    cl.clReleaseProgram(program);
+static void unload_opencl(size_t slot) {
+  if (kernels[slot])
+    cl.clReleaseKernel(kernels[slot]);
+  if (programs[slot])
+    cl.clReleaseProgram(programs[slot]);
 }
 
 #define OPENCL_LOADER open_opencl, load_opencl, unload_opencl

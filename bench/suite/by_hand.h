@@ -5,15 +5,19 @@
 
 #include "device.h"
 
+#define SUITE_SLOTS 1000
+
+typedef bool suite_load_fn(const char *path, size_t slot);
+
 typedef struct suite_loader {
   const suite_backend *backend;
   /* Opens a target of `cache` on the device's first context, which `load` uses too. */
   bool (*open)(const suite_device *device, hk_cache *cache, hk_target **out);
-  /* Reads what the compiler made of suite_axpy_text, and loads those bytes. One at a time. */
-  bool (*load)(const char *path);
-  void (*unload)(void);
+  /* Reads what the compiler made of suite_axpy_text, and loads those bytes into an empty slot. */
+  suite_load_fn *load;
+  void (*unload)(size_t slot); /* after a failure too */
   /* NULL, or a loader that maps the file and so never sees most of it: a plain dlopen. */
-  bool (*load_in_place)(const char *path);
+  suite_load_fn *load_in_place;
 } suite_loader;
 
 extern const suite_loader suite_loaders[4];

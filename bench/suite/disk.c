@@ -5,7 +5,8 @@
  * load. By hand is by_hand.c on the same code in a plain file. Neither covers unloading, both find
  * their file in the page cache, and the toolchain has been probed. Sources are salted at random, so
  * no driver's own cache has seen them. Hits that follow each other share most of the toolchain's
- * check, so "lone_hit_us" gives one after a pause, with a load by hand after the same pause. */
+ * check, so "lone_hit_us" gives one after a pause, with a load by hand after the same pause.
+ * "unloaded" counters are for hk_def_compile in place of hk_lookup: all of a hit but the load. */
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -22,7 +23,7 @@
 #define PAUSE_MICROSECONDS 6000
 #define COMPILES 3
 #define STARTS 3
-#define MAX_KERNELS 1000
+#define MAX_KERNELS SUITE_SLOTS
 #define MAX_WORKERS 16
 #define WORKER_VARIABLE "HK_BENCH_WORKER" /* "index workers salt root" */
 #define TEXT_BYTES 1024
@@ -62,6 +63,20 @@ static bool time_lookup(const suite_shelf *shelf, uint32_t salt, hk_stat stat, b
                    gb_fail("another tier served the lookup"));
 }
 
+static bool time_unloaded(const suite_shelf *shelf, uint32_t salt, double *out) {
+  char text[TEXT_BYTES];
+  spell(salt, false, text);
+  uint64_t expected = hk_cache_stat(shelf->cache, HK_STAT_DISK_HITS) + 1;
+  hk_def *def = NULL;
+  double start = suite_now();
+  bool right =
+      suite_shelf_define(shelf, text, &def) && suite_ok(hk_def_compile(def, shelf->target, NULL));
+  *out = suite_now() - start;
+  hk_def_release(def);
+  return right && (hk_cache_stat(shelf->cache, HK_STAT_DISK_HITS) == expected ||
+                   gb_fail("another tier served the definition"));
+}
+
 /* Stores one kernel, and checks what a hit gives. */
 static bool stock(const suite_shelf *shelf, uint32_t salt) {
   double unused;
@@ -71,12 +86,12 @@ static bool stock(const suite_shelf *shelf, uint32_t salt) {
 
 /* ---- Against loading by hand, and against compiling ---- */
 
-static bool time_by_hand(const suite_loader *loader, bool (*load)(const char *), const char *path,
+static bool time_by_hand(const suite_loader *loader, suite_load_fn *load, const char *path,
                          double *out) {
   double start = suite_now();
-  bool loaded = load(path);
+  bool loaded = load(path, 0);
   *out = suite_now() - start;
-  loader->unload();
+  loader->unload(0);
   return loaded;
 }
 
@@ -84,16 +99,18 @@ typedef struct contest {
   const suite_shelf *shelf;
   uint32_t salt;
   char code[SHELF_PATH_BYTES];
+  bool is_unloaded;
   double hit, by_hand; /* the medians of the latest round */
 } contest;
 
 /* The two sides take turns, so each finds the processor's caches as the other left them. */
-static bool take_turns(contest *c, bool (*load)(const char *), size_t pairs, unsigned pause) {
+static bool take_turns(contest *c, suite_load_fn *load, size_t pairs, unsigned pause) {
   double hits[PAIRS], by_hand[PAIRS];
   for (size_t i = 0; i < pairs; i++) {
     if (pause)
       usleep(pause);
-    if (!time_lookup(c->shelf, c->salt, HK_STAT_DISK_HITS, false, &hits[i]))
+    if (c->is_unloaded ? !time_unloaded(c->shelf, c->salt, &hits[i])
+                       : !time_lookup(c->shelf, c->salt, HK_STAT_DISK_HITS, false, &hits[i]))
       return false;
     if (pause)
       usleep(pause);
@@ -108,8 +125,9 @@ static bool take_turns(contest *c, bool (*load)(const char *), size_t pairs, uns
 static bool measure_hit(gb_state *state, const suite_shelf *shelf) {
   const suite_loader *loader = shelf->loader;
   contest c = {.shelf = shelf};
-  if (!new_salt(&c.salt) || !stock(shelf, c.salt) || !suite_shelf_extract(shelf, c.code))
+  if (!new_salt(&c.salt) || !stock(shelf, c.salt) || !suite_shelf_extract(shelf, 1))
     return false;
+  suite_shelf_code_path(shelf, 0, c.code);
   double compiles[COMPILES];
   for (uint32_t i = 0; i < COMPILES; i++)
     if (!time_lookup(shelf, c.salt + 1 + i, HK_STAT_COMPILES, false, &compiles[i]))
@@ -126,6 +144,12 @@ static bool measure_hit(gb_state *state, const suite_shelf *shelf) {
   gb_counter(state, "compile_ms", compile * 1e3);
   gb_counter(state, "ratio", c.hit / c.by_hand);
   gb_counter(state, "speedup", compile / c.hit);
+
+  c.is_unloaded = true;
+  if (!take_turns(&c, loader->load, PAIRS, 0))
+    return false;
+  gb_counter(state, "unloaded_us", c.hit * 1e6);
+  c.is_unloaded = false;
 
   if (!take_turns(&c, loader->load, LONE_PAIRS, PAUSE_MICROSECONDS))
     return false;
@@ -248,7 +272,7 @@ static bool stock_many(const suite_shelf *shelf, uint32_t salt, size_t count) {
   return compile_share(shelf, salt, 0, 1, count);
 }
 
-static bool time_start(suite_shelf *shelf, uint32_t salt, size_t count, double *out) {
+static bool time_start(suite_shelf *shelf, uint32_t salt, size_t count, bool load, double *out) {
   hk_def *defs[MAX_KERNELS] = {0};
   bool right = suite_shelf_reopen(shelf);
   double start = suite_now();
@@ -257,7 +281,8 @@ static bool time_start(suite_shelf *shelf, uint32_t salt, size_t count, double *
     spell(salt + (uint32_t)i, true, text);
     hk_kernel *kernel;
     right = suite_shelf_define(shelf, text, &defs[i]) &&
-            suite_ok(hk_lookup(defs[i], shelf->target, NULL, &kernel));
+            suite_ok(load ? hk_lookup(defs[i], shelf->target, NULL, &kernel)
+                          : hk_def_compile(defs[i], shelf->target, NULL));
   }
   *out = suite_now() - start;
   right = right && suite_shelf_check(shelf, defs[count - 1], salt + (uint32_t)count - 1);
@@ -268,27 +293,62 @@ static bool time_start(suite_shelf *shelf, uint32_t salt, size_t count, double *
                    gb_fail("a warm start compiled, or hashed its header more than once"));
 }
 
+/* The control: a loader may slow down as it fills, whoever calls it. */
+static bool time_start_by_hand(const suite_shelf *shelf, size_t count, double *out) {
+  bool right = true;
+  size_t tried = 0;
+  double start = suite_now();
+  for (; tried < count && right; tried++) {
+    char path[SHELF_PATH_BYTES];
+    suite_shelf_code_path(shelf, tried, path);
+    right = shelf->loader->load(path, tried);
+  }
+  *out = suite_now() - start;
+  for (size_t slot = 0; slot < tried; slot++)
+    shelf->loader->unload(slot);
+  return right;
+}
+
+enum { WHOLE, UNLOADED, BY_HAND, WAYS };
+
+static const char *const way_prefixes[WAYS] = {"", "unloaded_", "by_hand_"};
+
+/* The ways take turns. Gives the median time for each kernel. */
+static bool time_starts(suite_shelf *shelf, uint32_t salt, size_t count, double out[WAYS]) {
+  double times[WAYS][STARTS];
+  for (size_t i = 0; i < STARTS; i++)
+    if (!time_start(shelf, salt, count, true, &times[WHOLE][i]) ||
+        !time_start(shelf, salt, count, false, &times[UNLOADED][i]) ||
+        !time_start_by_hand(shelf, count, &times[BY_HAND][i]))
+      return false;
+  for (size_t way = 0; way < WAYS; way++)
+    out[way] = suite_median(times[way], STARTS) / (double)count;
+  return true;
+}
+
 static bool measure_starts(gb_state *state, suite_shelf *shelf, size_t most) {
   uint32_t salt = 0;
-  if (!new_salt(&salt) || !stock_many(shelf, salt, most))
+  if (!new_salt(&salt) || !stock_many(shelf, salt, most) || !suite_shelf_extract(shelf, most))
     return false;
-  double total = 0, each = 0, each_before = 0;
+  double each[WAYS] = {0}, each_before[WAYS] = {0};
+  char name[48];
   gb_start(state);
   for (size_t count = 10; count <= most; count *= 10) {
-    double times[STARTS];
-    for (size_t i = 0; i < STARTS; i++)
-      if (!time_start(shelf, salt, count, &times[i]))
-        return false;
-    total = suite_median(times, STARTS);
-    each_before = each;
-    each = total / (double)count;
-    char name[48];
-    snprintf(name, sizeof name, "each_of_%zu_us", count);
-    gb_counter(state, name, each * 1e6);
+    memcpy(each_before, each, sizeof each);
+    if (!time_starts(shelf, salt, count, each))
+      return false;
+    for (size_t way = 0; way < WAYS; way++) {
+      snprintf(name, sizeof name, "%seach_of_%zu_us", way_prefixes[way], count);
+      gb_counter(state, name, each[way] * 1e6);
+    }
   }
-  gb_add_time(state, total);
+  gb_add_time(state, each[WHOLE] * (double)most);
   gb_stop(state);
-  gb_counter(state, "growth", each / each_before);
+  for (size_t way = 0; way < WAYS; way++) {
+    snprintf(name, sizeof name, "%sgrowth", way_prefixes[way]);
+    gb_counter(state, name, each[way] / each_before[way]);
+  }
+  gb_counter(state, "ratio", each[WHOLE] / each[BY_HAND]);
   return true;
 }
 

@@ -11,6 +11,8 @@
 
 #include <sodium.h>
 
+#define CODE_NAME "code%zu"
+
 enum { KEY_OFFSET = 12, DIGEST_BYTES = 32, SECTIONS_OFFSET = 76, CODE_SECTION = 11 };
 
 HK_SIGNATURE(axpy, (int32_t, n), (uint32_t, a), (const uint32_t *, x), (uint32_t *, y));
@@ -55,32 +57,50 @@ bool suite_shelf_write(const suite_shelf *shelf, const char *name, const void *b
   return (file && fclose(file) == 0 && written) || gb_fail("cannot write '%s'", out_path);
 }
 
-static unsigned char *read_only_entry(const suite_shelf *shelf, size_t *out_size) {
-  char pattern[SHELF_PATH_BYTES], *entry = NULL;
+/* Free `out` after a failure too. */
+static bool find_entries(const suite_shelf *shelf, size_t count, glob_t *out) {
+  char pattern[SHELF_PATH_BYTES];
   snprintf(pattern, sizeof pattern, "%s/cache/*/*.hk", shelf->root);
-  glob_t found = {0};
-  if (glob(pattern, 0, NULL, &found) == 0 && found.gl_pathc == 1)
-    entry = suite_read_file(found.gl_pathv[0], out_size);
-  else
-    gb_fail("the kernel was not stored");
+  *out = (glob_t){0};
+  return (glob(pattern, 0, NULL, out) == 0 && out->gl_pathc == count) ||
+         gb_fail("%zu kernels were stored, not %zu", out->gl_pathc, count);
+}
+
+static unsigned char *read_only_entry(const suite_shelf *shelf, size_t *out_size) {
+  glob_t found;
+  char *entry = find_entries(shelf, 1, &found) ? suite_read_file(*found.gl_pathv, out_size) : NULL;
   globfree(&found);
   return (unsigned char *)entry;
 }
 
-bool suite_shelf_extract(const suite_shelf *shelf, char out_path[SHELF_PATH_BYTES]) {
+void suite_shelf_code_path(const suite_shelf *shelf, size_t index, char out[SHELF_PATH_BYTES]) {
+  snprintf(out, SHELF_PATH_BYTES, "%s/" CODE_NAME, shelf->root, index);
+}
+
+static bool extract(const suite_shelf *shelf, const char *from, size_t index) {
   size_t size = 0, at = SECTIONS_OFFSET;
-  unsigned char *entry = read_only_entry(shelf, &size);
+  char *entry = suite_read_file(from, &size), name[32], path[SHELF_PATH_BYTES];
   if (!entry)
     return false;
+  snprintf(name, sizeof name, CODE_NAME, index);
   uint32_t head[2] = {0}; /* a section's tag and size */
   while (le32toh(head[0]) != CODE_SECTION && (at += le32toh(head[1])) + sizeof head <= size) {
     memcpy(head, entry + at, sizeof head);
     at += sizeof head;
   }
   bool written = le32toh(head[0]) == CODE_SECTION && at + le32toh(head[1]) <= size
-                     ? suite_shelf_write(shelf, "code", entry + at, le32toh(head[1]), out_path)
+                     ? suite_shelf_write(shelf, name, entry + at, le32toh(head[1]), path)
                      : gb_fail("the entry holds no code");
   free(entry);
+  return written;
+}
+
+bool suite_shelf_extract(const suite_shelf *shelf, size_t count) {
+  glob_t found;
+  bool written = find_entries(shelf, count, &found);
+  for (size_t i = 0; i < count && written; i++)
+    written = extract(shelf, found.gl_pathv[i], i);
+  globfree(&found);
   return written;
 }
 

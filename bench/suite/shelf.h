@@ -23,8 +23,9 @@ bool suite_shelf_reopen(suite_shelf *shelf);
 /* Writes root/name. */
 bool suite_shelf_write(const suite_shelf *shelf, const char *name, const void *bytes, size_t size,
                        char out_path[SHELF_PATH_BYTES]);
-/* Writes the code in the directory's only entry as a plain file. */
-bool suite_shelf_extract(const suite_shelf *shelf, char out_path[SHELF_PATH_BYTES]);
+/* Writes the code of each of the directory's `count` entries as a plain file. */
+bool suite_shelf_extract(const suite_shelf *shelf, size_t count);
+void suite_shelf_code_path(const suite_shelf *shelf, size_t index, char out[SHELF_PATH_BYTES]);
 /* Adds copies of the only entry under random keys. They are valid, and nothing asks for them. */
 bool suite_shelf_pad(const suite_shelf *shelf, size_t count);
 
