@@ -85,7 +85,8 @@ hk_status hk_cuda_global(hk_device *base, const hk_build *build, void *module, c
     result = hk_cuda_leave(device, mode, result);
   }
   free(mangled);
-  if (result == CUDA_ERROR_NOT_FOUND)
+  /* The second is the driver's answer for the name of a function. */
+  if (result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_INVALID_VALUE)
     return hk_fail(HK_ERROR_INVALID,
                    "the module has no variable named '%s'; name a __device__ or __constant__ "
                    "variable that is not static, and give a template's by its mangled name",

@@ -22,6 +22,9 @@ static CUresult find_variable(CUdeviceptr *out, size_t *out_size, const object *
       *out_size = memory->size;
       return CUDA_SUCCESS;
     }
+  for (object *f = result ? NULL : module->as_module.functions; f; f = f->as_function.sibling)
+    if (strcmp(f->bytes, name) == 0)
+      return CUDA_ERROR_INVALID_VALUE;
   return result ? result : CUDA_ERROR_NOT_FOUND;
 }
 
