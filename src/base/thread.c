@@ -1,6 +1,6 @@
 #include "base/thread.h"
 
-#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,4 +109,26 @@ bool hk_thread_any(bool (*test)(const hk_thread *thread, const void *argument),
     found = test(HK_CONTAINER(link, hk_thread, link), argument);
   pthread_mutex_unlock(&mutex);
   return found;
+}
+
+/* Compilers recurse deeply, and the default is small where the stack's limit is "unlimited". */
+#define STACK_BYTES ((size_t)16 << 20)
+
+/* The thread inherits the mask, so no signal can reach it even in its first instant. */
+int hk_thread_start(void *(*run)(void *argument), void *argument, pthread_t *out) {
+  pthread_attr_t attributes;
+  int error = pthread_attr_init(&attributes);
+  if (error)
+    return error;
+  if (!out)
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t detached;
+  error = pthread_create(out ? out : &detached, &attributes, run, argument);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_attr_destroy(&attributes);
+  return error;
 }

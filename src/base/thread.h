@@ -3,6 +3,7 @@
 #ifndef HK_BASE_THREAD_H
 #define HK_BASE_THREAD_H
 
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -57,6 +58,10 @@ bool hk_thread_watch_end(void);
 /* Has `function` called when this thread ends or calls exit, before any key's destructor and any
  * atexit handler; false if it cannot. The same rule about locks holds. */
 bool hk_thread_at_end(void (*function)(void *unused));
+
+/* Starts a thread of the library's, with all signals blocked; a detached one if `out` is NULL.
+ * Returns 0 or an errno. */
+int hk_thread_start(void *(*run)(void *argument), void *argument, pthread_t *out);
 
 /* Around a fork. In the child, the records of the other threads are dropped. */
 void hk_threads_before_fork(void);

@@ -1,17 +1,12 @@
 #include "base/workers.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/thread.h"
-
-/* Compilers recurse deeply, and the default is small where the stack's limit is "unlimited". */
-#define STACK_BYTES ((size_t)16 << 20)
 
 static hk_list busy = HK_LIST_INIT(busy), running = HK_LIST_INIT(running);
 static size_t at_work; /* threads inside a task's `run` or `finish` */
@@ -59,27 +54,9 @@ static void *work(void *argument) {
   return NULL;
 }
 
-/* The thread inherits the mask, so no signal can reach it even in its first instant. */
-static int start_thread(hk_workers *workers) {
-  pthread_attr_t attributes;
-  int error = pthread_attr_init(&attributes);
-  if (error)
-    return error;
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  error = pthread_create(&thread, &attributes, work, workers);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  pthread_attr_destroy(&attributes);
-  return error;
-}
-
 hk_status hk_workers_submit(hk_workers *workers, hk_task *task) {
   if (workers->threads < workers->limit) {
-    int error = start_thread(workers);
+    int error = hk_thread_start(work, workers, NULL);
     if (error && !workers->threads)
       return hk_fail(HK_ERROR_LIMIT, "cannot start a thread (error %d); raise the process's limits",
                      error);

@@ -90,6 +90,8 @@ CALL_AS(BuildProgram, build, 0, (cl_program a, cl_uint b, const cl_device_id *c,
         build_callback *e, void *f), a, b, c, d, e, f)
 CALL_AS(RetainContext, real.RetainContext, 1, (cl_context a), a)
 CALL_AS(RetainDevice, real.RetainDevice, 1, (cl_device_id a), a)
+CALL_AS(RetainCommandQueue, real.RetainCommandQueue, 1, (cl_command_queue a), a)
+CALL_AS(RetainKernel, real.RetainKernel, 1, (cl_kernel a), a)
 CALL(EnqueueMarkerWithWaitList, (cl_command_queue a, cl_uint b, const cl_event *c, cl_event *d),
      a, b, c, d)
 CALL(EnqueueNDRangeKernel, (cl_command_queue a, cl_kernel b, cl_uint c, const size_t *d,
@@ -100,6 +102,7 @@ CALL(EnqueueReadBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size
 CALL(EnqueueWriteBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e,
      const void *f, cl_uint g, const cl_event *h, cl_event *i), a, b, c, d, e, f, g, h, i)
 CALL(Finish, (cl_command_queue a), a)
+CALL(Flush, (cl_command_queue a), a)
 CALL(GetDeviceIDs, (cl_platform_id a, cl_device_type b, cl_uint c, cl_device_id *d, cl_uint *e),
      a, b, c, d, e)
 CALL(GetPlatformIDs, (cl_uint a, cl_platform_id *b, cl_uint *c), a, b, c)
@@ -107,6 +110,7 @@ CALL(SetKernelArg, (cl_kernel a, cl_uint b, size_t c, const void *d), a, b, c, d
 QUERY(GetCommandQueueInfo, cl_command_queue)
 QUERY(GetContextInfo, cl_context)
 QUERY(GetDeviceInfo, cl_device_id)
+QUERY(GetEventInfo, cl_event)
 QUERY(GetKernelInfo, cl_kernel)
 QUERY(GetPlatformInfo, cl_platform_id)
 QUERY(GetProgramInfo, cl_program)
@@ -127,6 +131,7 @@ CREATE_AS(cl_program, CreateProgramWithSource, from_source, (cl_context a, cl_ui
 RELEASE(ReleaseCommandQueue, cl_command_queue)
 RELEASE(ReleaseContext, cl_context)
 RELEASE(ReleaseDevice, cl_device_id)
+RELEASE(ReleaseEvent, cl_event)
 RELEASE(ReleaseKernel, cl_kernel)
 RELEASE(ReleaseMemObject, cl_mem)
 RELEASE(ReleaseProgram, cl_program)

@@ -1,9 +1,8 @@
 # These play a caller with OpenCL objects of its own. The others must start without the loader.
 OPENCL_CALLERS := $(addprefix $(BUILD)/tests/opencl/,test_adopt test_devices test_fork test_launch)
 OPENCL_CALLERS += $(addprefix $(BUILD)/tests/opencl/,test_compiled test_handles test_parameters \
-  test_spirv test_batch)
+  test_spirv test_batch test_nvidia)
 $(OPENCL_CALLERS): private EXTRA_LIBS += -l:libOpenCL.so.1
 
 # These give the library their own functions in place of some of the loader's.
-$(BUILD)/tests/opencl/test_parameters: private EXTRA_LIBS += -rdynamic
-$(BUILD)/tests/opencl/test_key: private EXTRA_LIBS += -rdynamic
+$(addprefix $(BUILD)/tests/opencl/,test_parameters test_key test_nvidia): private EXTRA_LIBS += -rdynamic

@@ -188,6 +188,18 @@ static void warnings_are_kept_when_the_drivers_cache_hits_too(void **state) {
   }
 }
 
+static void flags_about_warnings_hold_for_one_build(void **state) {
+  USE_FIXTURE;
+  hk_def *def = define_at(f, STORE("2 / 0"), "warned.cl");
+  const char *log;
+  assert_fails(try_lookup(def, f->target, OPTIONS("-Werror")), HK_ERROR_COMPILE,
+               "division by zero");
+  assert_ok(hk_kernel_log(must_lookup(def, f->target, OPTIONS("-w")), &log));
+  assert_null(strstr(log, "division by zero"));
+  assert_ok(hk_kernel_log(must_lookup(def, f->target, NULL), &log));
+  assert_non_null(strstr(log, "division by zero"));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       FIXTURE_TEST(macros_arrive_unchanged_and_in_order),
@@ -199,6 +211,7 @@ int main(void) {
       FIXTURE_TEST(stdint_is_ours_and_agrees_with_the_sources_typedefs),
       FIXTURE_TEST(headers_in_memory_come_before_files),
       FIXTURE_TEST(logs_name_headers_in_memory),
+      FIXTURE_TEST(flags_about_warnings_hold_for_one_build),
       FIXTURE_TEST(warnings_are_kept_when_the_drivers_cache_hits_too),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,7 +36,7 @@ static void export_binary(fixture *f) {
   binary = (code){HK_FORMAT_OPENCL_BINARY, bytes, size};
   assert_cl(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, NULL));
   assert_cl(clReleaseProgram(program));
-  has_info = is_pocl(f->target);
+  has_info = is_pocl(f->target) || memmem(bytes, size, "cl_kernel_arg_info", 18);
 }
 
 static const hk_param right[] = {HK_PARAM(int *), HK_PARAM(int64_t), HK_PARAM(trio),

@@ -35,7 +35,8 @@ static void the_child_is_refused_and_the_parent_goes_on(void **state) {
     hk_target_close(f->target);
 
     assert_ok(hk_target_open(f->cache, "auto", &f->target));
-    assert_string_equal(hk_target_backend(f->target), "host");
+    /* The host; or CUDA, which the parent has not used. */
+    assert_string_not_equal(hk_target_backend(f->target), "opencl");
     assert_int_equal(run_def(f, def, NULL), 7);
     hk_def_release(def);
     hk_cache_destroy(f->cache);

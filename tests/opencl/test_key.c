@@ -3,6 +3,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
+#include "opencl/between.h"
 #include "support/cpuinfo.h"
 
 static const char included[] = VALUE_SOURCE("#include <x.h>");
@@ -13,17 +14,7 @@ const char *__lsan_default_suppressions(void) {
   return "leak:operator new\n";
 }
 
-static void *loader;
 static cl_uint changed; /* the query whose answer ends in another character */
-
-/* In place of the loader the library gets the program, whose own functions come first. */
-void *dlopen(const char *file, int mode) {
-  void *(*real)(const char *, int) = (void *(*)(const char *, int))dlsym(RTLD_NEXT, "dlopen");
-  if (!file || strcmp(file, "libOpenCL.so.1") != 0)
-    return real(file, mode);
-  loader = real(file, RTLD_NOW | RTLD_GLOBAL);
-  return loader ? real(NULL, mode) : NULL;
-}
 
 static cl_int alter(cl_int error, cl_uint what, char *answer) {
   if (!error && what == changed && answer && *answer)

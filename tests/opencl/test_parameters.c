@@ -1,30 +1,20 @@
 /* Local memory, SVM, images and samplers; offsets and events; and which arguments are set again.
  * This program stands between the library and the ICD loader, to count calls and fail them. */
-#include <dlfcn.h>
 #include <string.h>
 
+#include "opencl/between.h"
 #include "opencl/caller.h"
 
 enum { SVM_CAPABILITIES = 0x1053 };
 
-static void *loader;
 static unsigned set_mask; /* the arguments that were set */
 static bool fails_next_set, hides_svm;
-
-/* In place of the loader the library gets the program, whose own functions come first. */
-void *dlopen(const char *file, int mode) {
-  void *(*real)(const char *, int) = (void *(*)(const char *, int))dlsym(RTLD_NEXT, "dlopen");
-  if (!file || strcmp(file, "libOpenCL.so.1") != 0)
-    return real(file, mode);
-  loader = real(file, RTLD_NOW | RTLD_GLOBAL);
-  return loader ? real(NULL, mode) : NULL;
-}
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 /* A failure leaves zeros behind, which are neither the old value nor the new. */
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
   static const char zeros[64];
-  __typeof__(clSetKernelArg) *real = (__typeof__(real))dlsym(loader, "clSetKernelArg");
+  __typeof__(clSetKernelArg) *real = REAL(clSetKernelArg);
   set_mask |= 1U << index;
   if (!fails_next_set || index == 0)
     return real(kernel, index, size, value);
@@ -35,7 +25,7 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t size, void *out,
                        size_t *out_size) {
-  __typeof__(clGetDeviceInfo) *real = (__typeof__(real))dlsym(loader, "clGetDeviceInfo");
+  __typeof__(clGetDeviceInfo) *real = REAL(clGetDeviceInfo);
   return hides_svm && what == SVM_CAPABILITIES ? CL_INVALID_VALUE
                                                : real(device, what, size, out, out_size);
 }

@@ -86,6 +86,23 @@ static void typedefs_and_structs_are_resolved(void **state) {
   assert_int_equal(hk_cache_stat(f->cache, HK_STAT_COMPILES), 1);
 }
 
+static void a_kernel_without_parameters_spoils_no_other(void **state) {
+  USE_FIXTURE;
+  static const char text[] = "typedef int whole;\n"
+                             "__kernel void idle(void) {}\n"
+                             "__kernel void k(__global whole *out) { *out = 3; }\n";
+  assert_int_equal(
+      run_for_int(f->target, must_lookup(define(f, text, "k", HK_PARAM(int *)), f->target, NULL)),
+      3);
+  assert_fails(try_lookup(define(f, text, "k", HK_PARAM(float *)), f->target, NULL),
+               HK_ERROR_SIGNATURE, "parameter 1");
+  hk_kernel *idle = must_lookup(define_from(f, text, NULL, "idle", NULL, 0), f->target, NULL);
+  assert_ok(hk_launch(idle, &(hk_launch_config){.grid = {1}}, NULL));
+  assert_ok(hk_target_sync(f->target));
+  must_lookup(define_from(f, "__kernel void alone(void) {}", NULL, "alone", NULL, 0), f->target,
+              NULL);
+}
+
 static void entries_that_cannot_be_launched_leave_the_others_working(void **state) {
   USE_FIXTURE;
   static const char text[] = "__kernel void good(__global int *out) { *out = 3; }\n"
@@ -154,6 +171,7 @@ static void a_kernel_may_have_the_name_of_a_built_in_function(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       FIXTURE_TEST(typedefs_and_structs_are_resolved),
+      FIXTURE_TEST(a_kernel_without_parameters_spoils_no_other),
       FIXTURE_TEST(entries_that_cannot_be_launched_leave_the_others_working),
       FIXTURE_TEST(typedefs_that_would_crash_pocl_are_refused),
       FIXTURE_TEST(a_type_that_cannot_be_probed_is_not_trusted),

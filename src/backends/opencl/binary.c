@@ -101,6 +101,16 @@ static bool is_pocls(span code) {
   return begins_with(code, "poclbin", 8);
 }
 
+/* PoCL's other devices have formats of their own. NVIDIA's programs are PTX, and its driver aborts
+ * on LLVM bitcode that it cannot read. */
+static bool is_foreign(const hk_opencl_context *context, span code) {
+  if (is_pocls(code))
+    return !context->is_pocl;
+  if (context->is_nvidia)
+    return begins_with(code, "BC\xc0\xde", 4) || begins_with(code, "\xde\xc0\x17\x0b", 4);
+  return context->is_pocl && context->is_cpu;
+}
+
 uint64_t hk_opencl_binary_local_bytes(const char *binary, size_t size, const char *symbol) {
   span code = {binary, size}, records;
   uint64_t count, total = 0;
@@ -122,8 +132,7 @@ hk_status hk_opencl_binary_check(const hk_opencl_context *context, const hk_requ
   if (begins_with(code, &(uint32_t){HK_SPIRV_MAGIC}, 4))
     return hk_fail(HK_ERROR_COMPILE, "'%s' is SPIR-V, not an OpenCL binary; use HK_FORMAT_SPIRV",
                    request->name);
-  /* PoCL's other devices have formats of their own. */
-  if (is_pocls(code) ? !context->is_pocl : context->is_pocl && context->is_cpu)
+  if (is_foreign(context, code))
     return hk_fail(HK_ERROR_COMPILE,
                    "'%s' is not a binary of this OpenCL driver; take it from CL_PROGRAM_BINARIES "
                    "on a like device",

@@ -11,21 +11,14 @@ static bool has_usable_entry(const hk_build *build) {
   return false;
 }
 
-/* The program's context has one device, so there is one binary. */
 static hk_status export_code(const hk_text *options, cl_program program, hk_text *out) {
-  size_t size = 0;
-  hk_status status =
-      hk_opencl_call(GetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
-  if (status)
-    return status;
-  if (!size)
+  hk_text_append(out, hk_text_string(options), options->size + 1);
+  size_t start = out->size;
+  hk_status status = hk_opencl_program_binary(program, out);
+  if (!status && out->size == start)
     return hk_fail(HK_ERROR_DRIVER, "the driver built the program but gave no binary for it; check "
                                     "that there is room for the driver's cache");
-  hk_text_append(out, hk_text_string(options), options->size + 1);
-  char *binary = hk_text_extend(out, size);
-  if (!binary || out->failed)
-    return hk_fail_memory();
-  return hk_opencl_call(GetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL);
+  return status;
 }
 
 static hk_status compile_source(const hk_opencl_context *context, const hk_request *request,

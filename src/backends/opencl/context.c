@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/opencl/linger.h"
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static hk_list contexts = HK_LIST_INIT(contexts);
 static uint64_t last_id;
@@ -34,6 +36,7 @@ static hk_status describe(hk_opencl_context *c, cl_platform_id platform, cl_devi
     return status;
   c->is_cpu = type & CL_DEVICE_TYPE_CPU;
   c->is_pocl = !strcmp(hk_text_string(text), "Portable Computing Language");
+  c->is_nvidia = !strcmp(hk_text_string(text), "NVIDIA CUDA");
   hk_text_puts(text, "; ");
   status = hk_opencl_platform_text(platform, CL_PLATFORM_VERSION, text);
   for (size_t i = 0; !status && i < HK_LENGTH(facts); i++) {
@@ -131,6 +134,7 @@ static void destroy(hk_opencl_context *c) {
   if (c->queue) {
     /* Programs often exit right after a close, and a driver that is still at work may crash. */
     hk_cl.Finish(c->queue);
+    hk_opencl_lingering_sweep();
     hk_cl.ReleaseCommandQueue(c->queue);
   }
   if (c->context)

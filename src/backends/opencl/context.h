@@ -17,7 +17,7 @@ typedef struct hk_opencl_context {
   bool adopted;
   bool has_other_devices;
   bool is_part; /* a sub-device whose context names an ancestor, and so may hide its siblings */
-  bool is_pocl, is_cpu;
+  bool is_pocl, is_nvidia, is_cpu;
   hk_text device_name, architecture;
 } hk_opencl_context;
 

@@ -155,3 +155,17 @@ hk_status hk_opencl_build_log(cl_program program, cl_device_id device, hk_text *
 hk_status hk_opencl_param_type(cl_kernel kernel, cl_uint index, hk_text *out) {
   RETURN_ANSWER(GetKernelArgInfo, kernel, index, CL_KERNEL_ARG_TYPE_NAME);
 }
+
+hk_status hk_opencl_program_binary(cl_program program, hk_text *out) {
+  size_t size = 0;
+  hk_status status =
+      hk_opencl_call(GetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+  if (status)
+    return status;
+  char *binary = hk_text_extend(out, size);
+  if (!binary || out->failed)
+    return hk_fail_memory();
+  return size ? hk_opencl_call(GetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary, &binary,
+                               NULL)
+              : HK_OK;
+}

@@ -21,10 +21,12 @@
   X(EnqueueReadBuffer)                                                                             \
   X(EnqueueWriteBuffer)                                                                            \
   X(Finish)                                                                                        \
+  X(Flush)                                                                                         \
   X(GetCommandQueueInfo)                                                                           \
   X(GetContextInfo)                                                                                \
   X(GetDeviceIDs)                                                                                  \
   X(GetDeviceInfo)                                                                                 \
+  X(GetEventInfo)                                                                                  \
   X(GetKernelArgInfo)                                                                              \
   X(GetKernelInfo)                                                                                 \
   X(GetKernelWorkGroupInfo)                                                                        \
@@ -35,11 +37,14 @@
   X(ReleaseCommandQueue)                                                                           \
   X(ReleaseContext)                                                                                \
   X(ReleaseDevice)                                                                                 \
+  X(ReleaseEvent)                                                                                  \
   X(ReleaseKernel)                                                                                 \
   X(ReleaseMemObject)                                                                              \
   X(ReleaseProgram)                                                                                \
+  X(RetainCommandQueue)                                                                            \
   X(RetainContext)                                                                                 \
   X(RetainDevice)                                                                                  \
+  X(RetainKernel)                                                                                  \
   X(SetKernelArg)
 
 typedef struct hk_opencl_calls {
@@ -102,5 +107,7 @@ hk_status hk_opencl_platform_text(cl_platform_id platform, cl_platform_info what
 hk_status hk_opencl_device_text(cl_device_id device, cl_device_info what, hk_text *out);
 hk_status hk_opencl_build_log(cl_program program, cl_device_id device, hk_text *out);
 hk_status hk_opencl_param_type(cl_kernel kernel, cl_uint index, hk_text *out);
+/* Appends the binary of a program whose context has one device. It may be empty. */
+hk_status hk_opencl_program_binary(cl_program program, hk_text *out);
 
 #endif

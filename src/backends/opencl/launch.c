@@ -85,6 +85,9 @@ INLINE hk_status enqueue(const hk_function *function, hk_opencl_slot *slot,
     local = entry->required[0] ? entry->required : NULL;
   }
   cl_command_queue queue = config->stream ? config->stream : entry->queue;
+  if (HK_UNLIKELY(entry->lingers) && queue != entry->queue &&
+      hk_opencl_queues_note(&slot->queues, kernel, queue))
+    return hk_opencl_name_launch(function, hk_last_status());
   cl_int error =
       extra ? hk_cl.EnqueueNDRangeKernel(queue, kernel, dims, extra->offset, global, local,
                                          (cl_uint)extra->wait_count, extra->wait_list,

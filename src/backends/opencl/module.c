@@ -97,6 +97,7 @@ static hk_status load_entry(const hk_device *device, const hk_text *code, cl_pro
   out->queue = context->queue;
   out->device = context->device;
   out->has_device_alone = !context->has_other_devices && !context->is_part;
+  out->lingers = context->is_nvidia;
   out->program = program;
   out->symbol = signature->symbol ? signature->symbol : function->name;
   out->owner = device;
@@ -150,6 +151,12 @@ hk_status hk_opencl_load(hk_device *device, const hk_build *build, hk_function *
   return HK_OK;
 }
 
+static void end_slot(const hk_opencl_entry *entry, hk_opencl_slot *slot) {
+  if (entry->lingers && slot->kernel)
+    hk_opencl_queues_end(&slot->queues, slot->kernel, entry->queue);
+  hk_opencl_slot_clear(slot);
+}
+
 /* Nothing is waited for: a queued command keeps its kernel alive, and a kernel its program. */
 void hk_opencl_unload(hk_device *device, void *module) {
   (void)device;
@@ -158,10 +165,10 @@ void hk_opencl_unload(hk_device *device, void *module) {
     hk_opencl_entry *entry = &loaded->entries[i];
     for (hk_opencl_slot *slot = atomic_load(&entry->spares), *next; slot; slot = next) {
       next = slot->next;
-      hk_opencl_slot_clear(slot);
+      end_slot(entry, slot);
       free(slot);
     }
-    hk_opencl_slot_clear(&entry->first);
+    end_slot(entry, &entry->first);
     free(entry->params);
     if (entry->native)
       hk_cl.ReleaseKernel(entry->native);
@@ -169,4 +176,5 @@ void hk_opencl_unload(hk_device *device, void *module) {
   if (loaded->program)
     hk_cl.ReleaseProgram(loaded->program);
   free(loaded);
+  hk_opencl_lingering_sweep();
 }

@@ -16,6 +16,7 @@ typedef struct hk_opencl_entry {
   hk_param *params; /* the build's, with HK_KIND_SVM where the caller declared that */
   cl_uint param_count;
   bool has_device_alone;             /* every queue of the context is on this device */
+  bool lingers;                      /* see linger.h */
   bool lacks_svm;                    /* it has an SVM parameter, which the device cannot take */
   size_t required[3];                /* reqd_work_group_size, or zeros */
   cl_ulong local_bytes, local_limit; /* of its __local arrays, and of the device */

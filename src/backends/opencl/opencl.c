@@ -87,7 +87,9 @@ static hk_status check_copy(cl_int error, const char *call, size_t bytes) {
 }
 
 static hk_status finish(hk_device *device) {
-  return hk_opencl_call(Finish, hk_opencl_context_of(device)->queue);
+  hk_status status = hk_opencl_call(Finish, hk_opencl_context_of(device)->queue);
+  hk_opencl_lingering_sweep();
+  return status;
 }
 
 static hk_status write_memory(hk_device *device, void *to, const void *from, size_t bytes) {

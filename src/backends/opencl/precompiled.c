@@ -7,13 +7,16 @@
 #include "backends/opencl/signature.h"
 #include "backends/spirv.h"
 
-/* Compiled code has no use for -D, -U and -I, but may share its options with sources. */
+/* Compiled code has no use for -D, -U, -I, -w and -Werror, but may share its options with sources.
+ */
 static hk_status read_flags(const hk_request *request, hk_text *options, hk_text *load_options) {
   /* Without it PoCL keeps back what a binary says of its parameters. */
   hk_text_puts(options, "-cl-kernel-arg-info");
   hk_status status = HK_OK;
   for (size_t i = 0; !status && i < request->flag_count; i++) {
     const char *flag = request->flags[i];
+    if (!strcmp(flag, "-w") || !strcmp(flag, "-Werror"))
+      continue;
     if (flag[0] != '-' || !flag[1] || !strchr("DUI", flag[1]))
       status = hk_opencl_flag_add(flag, options, load_options);
     else if (!flag[2])

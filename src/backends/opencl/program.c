@@ -1,7 +1,12 @@
 /* Running the driver's compiler on a stage, and telling its failures apart. */
+#include <pthread.h>
+#include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "backends/opencl/mend.h"
 #include "backends/opencl/stage.h"
+#include "base/thread.h"
 
 bool hk_opencl_log_blames_code(const hk_opencl_context *context, const char *log) {
   static const char *const troubles[] = {"No space left on device", "Disk quota exceeded",
@@ -31,15 +36,89 @@ hk_status hk_opencl_fail_build(const hk_opencl_context *context, cl_int error, c
                  name, error, log);
 }
 
-static hk_status build(const hk_opencl_stage *stage, cl_program program, bool quiet,
+typedef struct build_call {
+  const hk_opencl_stage *stage;
+  cl_program program;
+  const char *options;
+  cl_int error;
+} build_call;
+
+static void call_driver(build_call *call) {
+  call->error = hk_cl.BuildProgram(call->program, 1, &call->stage->context->device, call->options,
+                                   NULL, NULL);
+}
+
+/* Where a sandbox forbids unshare, the working directory stays. The survey allows for that. */
+static void *call_from_stage(void *argument) {
+  build_call *call = argument;
+  if (unshare(CLONE_FS) == 0 && fchdir(call->stage->descriptor) != 0)
+    call->error = CL_OUT_OF_RESOURCES;
+  else
+    call_driver(call);
+  return NULL;
+}
+
+/* NVIDIA's compiler seeks headers in the working directory before any other place, and has no
+ * option against it. So it runs on a thread whose own working directory is the stage. */
+static cl_int run_compiler(const hk_opencl_stage *stage, cl_program program, const char *options) {
+  build_call call = {stage, program, options, CL_OUT_OF_HOST_MEMORY};
+  pthread_t thread;
+  if (!stage->context->is_nvidia)
+    call_driver(&call);
+  else if (hk_thread_start(call_from_stage, &call, &thread) == 0)
+    pthread_join(thread, NULL);
+  return call.error;
+}
+
+/* After a failed build. If it failed for the reason in mend.h, `program` is replaced by one from
+ * the mended PTX, and the result is that of its build. */
+static cl_int build_mended(const hk_opencl_context *context, const char *options,
+                           cl_program *program) {
+  hk_text ptx = {0}, mended = {0};
+  cl_int error = CL_BUILD_PROGRAM_FAILURE;
+  hk_failure *before = hk_failure_capture();
+  hk_status status = hk_opencl_program_binary(*program, &ptx);
+  hk_failure_restore(before);
+  bool is_mended = !status && hk_opencl_ptx_mend(hk_text_string(&ptx), &mended);
+  cl_program second = NULL;
+  if (status == HK_ERROR_NO_MEMORY || mended.failed)
+    error = CL_OUT_OF_HOST_MEMORY;
+  else if (is_mended)
+    second = hk_cl.CreateProgramWithBinary(context->context, 1, &context->device,
+                                           &(size_t){mended.size + 1},
+                                           (const unsigned char **)&mended.data, NULL, &error);
+  if (second) {
+    hk_cl.ReleaseProgram(*program);
+    *program = second;
+    error = hk_cl.BuildProgram(second, 1, &context->device, options, NULL, NULL);
+  }
+  hk_text_free(&ptx);
+  hk_text_free(&mended);
+  return error;
+}
+
+static hk_status build(const hk_opencl_stage *stage, cl_program *program, bool quiet,
                        hk_text *out_log) {
-  cl_device_id device = stage->context->device;
+  const hk_opencl_context *context = stage->context;
   hk_text options = {0}, log = {0};
-  hk_text_printf(&options, "%s%s", stage->options.data, quiet ? " -w" : "");
+  hk_text_printf(&options, "%s%s", stage->options.data, quiet && !context->is_nvidia ? " -w" : "");
   if (options.failed)
     return hk_fail_memory();
-  cl_int error = hk_cl.BuildProgram(program, 1, &device, options.data, NULL, NULL);
-  hk_status status = hk_opencl_build_log(program, device, &log);
+  cl_int error = run_compiler(stage, *program, options.data);
+  hk_status status = hk_opencl_build_log(*program, context->device, &log);
+  const char *assembler = strstr(hk_text_string(&log), "ptxas application ptx input");
+  if (error == CL_BUILD_PROGRAM_FAILURE && context->is_nvidia && assembler) {
+    cl_program first = *program;
+    error = build_mended(context, options.data, program);
+    if (*program != first) {
+      hk_text_truncate(&log, (size_t)(assembler - log.data));
+      status = hk_opencl_build_log(*program, context->device, &log);
+    }
+  }
+  if (!error && !quiet && stage->drops_warnings)
+    hk_text_truncate(&log, 0);
+  if (!error && !quiet && stage->fails_warnings && strstr(hk_text_string(&log), "warning: "))
+    error = CL_BUILD_PROGRAM_FAILURE;
   /* Some drivers' idea of an empty log is a line break. */
   while (log.size && strchr(" \n", log.data[log.size - 1]))
     hk_text_truncate(&log, log.size - 1);
@@ -47,7 +126,7 @@ static hk_status build(const hk_opencl_stage *stage, cl_program program, bool qu
   if (out_log->failed)
     status = hk_fail_memory();
   else if (error && status != HK_ERROR_NO_MEMORY)
-    status = hk_opencl_fail_build(stage->context, error, hk_text_string(out_log));
+    status = hk_opencl_fail_build(context, error, hk_text_string(out_log));
   hk_text_free(&options);
   hk_text_free(&log);
   return status;
@@ -62,7 +141,7 @@ hk_status hk_opencl_stage_build(const hk_opencl_stage *stage, const char *probes
       hk_cl.CreateProgramWithSource(stage->context->context, probes ? 2 : 1, parts, NULL, &error);
   if (error)
     return hk_opencl_check(error, "clCreateProgramWithSource");
-  hk_status status = build(stage, program, probes != NULL, out_log);
+  hk_status status = build(stage, &program, probes != NULL, out_log);
   if (status)
     hk_cl.ReleaseProgram(program);
   else

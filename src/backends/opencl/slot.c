@@ -51,7 +51,8 @@ static inline __attribute__((always_inline)) cl_int set_value(hk_opencl_argument
     memcpy(&size, value, sizeof size);
     value = NULL;
   }
-  cl_int error = hk_cl.SetKernelArg(kernel, index, size, value);
+  /* NVIDIA's driver takes a size of 0, which the specification forbids. */
+  cl_int error = size ? hk_cl.SetKernelArg(kernel, index, size, value) : CL_INVALID_ARG_SIZE;
   argument->held = error ? HK_MEMO_UNKNOWN : 0;
   return error;
 }

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "backends/backend.h"
-#include "backends/opencl/driver.h"
+#include "backends/opencl/linger.h"
 
 typedef enum hk_opencl_passing {
   HK_PASS_BUFFER,
@@ -37,6 +37,7 @@ typedef struct hk_opencl_slot {
   cl_kernel kernel;
   hk_opencl_argument *arguments;
   struct hk_opencl_slot *next; /* among the spares; constant once the slot is published */
+  hk_opencl_queues queues;
 } hk_opencl_slot;
 
 /* Gives a zeroed slot its kernel and an empty memo. Clear it after a failure too. */

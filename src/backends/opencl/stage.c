@@ -204,6 +204,10 @@ static hk_status add_flags(hk_opencl_stage *stage, const hk_request *request) {
   hk_status status = HK_OK;
   for (size_t i = 0; !status && i < request->flag_count; i++) {
     const char *flag = request->flags[i];
+    if (stage->context->is_nvidia && (!strcmp(flag, "-w") || !strcmp(flag, "-Werror"))) {
+      *(flag[1] == 'w' ? &stage->drops_warnings : &stage->fails_warnings) = true;
+      continue;
+    }
     if (flag[0] != '-' || !flag[1] || !strchr("DUI", flag[1])) {
       status = hk_opencl_flag_add(flag, &stage->options, &stage->load_options);
       continue;
@@ -263,7 +267,7 @@ static hk_status add_portable_options(hk_opencl_stage *stage, const hk_request *
 
 hk_status hk_opencl_stage_create(const hk_opencl_context *context, const hk_request *request,
                                  hk_opencl_stage *out) {
-  *out = (hk_opencl_stage){.context = context, .descriptor = -1};
+  *out = (hk_opencl_stage){.context = context, .name = request->name, .descriptor = -1};
   hk_text_puts(&out->options, "-cl-kernel-arg-info");
   hk_status status = make_nest(out);
   if (!status)
@@ -299,12 +303,28 @@ void hk_opencl_stage_destroy(hk_opencl_stage *stage) {
   hk_text_free(&stage->load_options);
 }
 
+/* A driver that names a staged file has ignored its #line, and so counted that line too. */
+static const char *translate_text(const hk_opencl_stage *stage, const char *path, hk_text *out) {
+  const char *colon = path + strcspn(path, ":\n");
+  while (*colon == ':' && !isdigit((unsigned char)colon[1]))
+    colon += 1 + strcspn(colon + 1, ":\n");
+  if (*colon != ':')
+    return path;
+  if (!strncmp(path, SOURCE_FILE ":", sizeof SOURCE_FILE))
+    hk_text_puts(out, stage->name);
+  else
+    hk_text_append(out, path, (size_t)(colon - path));
+  char *rest;
+  hk_text_printf(out, ":%ld", strtol(colon + 1, &rest, 10) - 1);
+  return rest;
+}
+
 /* Translates the start of `path`, which is relative to the stage, and returns the rest. */
 static const char *translate_path(const hk_opencl_stage *stage, const char *path, hk_text *out) {
   if (!strncmp(path, "hk-std/", 7))
     return path + 7;
   if (!strncmp(path, "hk-text/", 8))
-    return path + 8;
+    return translate_text(stage, path + 8, out);
   if (strncmp(path, "hk-", 3) != 0 || !isdigit((unsigned char)path[3]))
     return path;
   char *rest;

@@ -17,14 +17,18 @@
 
 typedef struct hk_opencl_stage {
   const hk_opencl_context *context;
-  char *top;      /* the scratch directory */
-  char *scratch;  /* the stage, deep inside it */
-  int descriptor; /* of `scratch`, or -1 */
-  char *root;     /* `scratch` by a name that needs no quoting */
-  hk_text links;  /* the directories behind the links, each ending in a NUL */
+  const char *name; /* the source's, for logs */
+  char *top;        /* the scratch directory */
+  char *scratch;    /* the stage, deep inside it */
+  int descriptor;   /* of `scratch`, or -1 */
+  char *root;       /* `scratch` by a name that needs no quoting */
+  hk_text links;    /* the directories behind the links, each ending in a NUL */
   size_t link_count;
   hk_text main, options;
   hk_text load_options; /* those of the caller's flags that matter to a binary too */
+  /* NVIDIA's compiler keeps -w and -Werror for all later builds of the process, so it gets neither,
+   * and the library applies them to its log. */
+  bool drops_warnings, fails_warnings;
 } hk_opencl_stage;
 
 /* The caller destroys `out` even on failure. A flag that cannot be passed is HK_ERROR_COMPILE. */

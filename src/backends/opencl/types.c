@@ -110,11 +110,12 @@ void hk_opencl_probes_begin(hk_text *out) {
   for (size_t i = 0; i < HK_LENGTH(scalars); i++)
     hk_text_printf(out, "__builtin_types_compatible_p(type, %s) ? %zu : \\\n  ",
                    scalars[i].spelling, i + 1);
-  /* One byte an answer keeps each size within what any device's compiler accepts. */
+  /* One byte an answer keeps each size within what any device's compiler accepts. NVIDIA's cannot
+   * describe a kernel without parameters. */
   hk_text_puts(out, "0)\n"
                     "#define HK_ANSWER_(name, value) __kernel \\\n"
                     "  __attribute__((reqd_work_group_size((int)((value) & 255) + 1, 1, 1))) \\\n"
-                    "  void name(void) {}\n");
+                    "  void name(int hk_unused_) {}\n");
 }
 
 enum { SCALAR, ALIGN, SIZE_0, SIZE_1, SIZE_2, SIZE_3, ANSWER_COUNT };

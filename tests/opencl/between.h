@@ -1,0 +1,21 @@
+/* For a program that stands between the library and the ICD loader. Link it with -rdynamic. */
+#ifndef HK_TESTS_OPENCL_BETWEEN_H
+#define HK_TESTS_OPENCL_BETWEEN_H
+
+#include <dlfcn.h>
+#include <string.h>
+
+static void *loader;
+
+/* In place of the loader the library gets the program, whose own functions come first. */
+void *dlopen(const char *file, int mode) {
+  void *(*real)(const char *, int) = (void *(*)(const char *, int))dlsym(RTLD_NEXT, "dlopen");
+  if (!file || strcmp(file, "libOpenCL.so.1") != 0)
+    return real(file, mode);
+  loader = real(file, RTLD_NOW | RTLD_GLOBAL);
+  return loader ? real(NULL, mode) : NULL;
+}
+
+#define REAL(name) ((__typeof__(name) *)dlsym(loader, #name))
+
+#endif

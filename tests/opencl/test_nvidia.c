@@ -1,0 +1,105 @@
+/* What the library does for NVIDIA's driver. Any other driver is given its name here. */
+#include <stdio.h>
+
+#include "opencl/between.h"
+#include "opencl/caller.h"
+
+static int kernel_references;
+static bool saw_warning_flag;
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info what, size_t size, void *out,
+                         size_t *out_size) {
+  static const char name[] = "NVIDIA CUDA";
+  if (what != CL_PLATFORM_NAME)
+    return REAL(clGetPlatformInfo)(platform, what, size, out, out_size);
+  if (out_size)
+    *out_size = sizeof name;
+  if (out)
+    snprintf(out, size, "%s", name);
+  return CL_SUCCESS;
+}
+
+cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *error) {
+  cl_kernel kernel = REAL(clCreateKernel)(program, name, error);
+  kernel_references += kernel != NULL;
+  return kernel;
+}
+
+cl_int clRetainKernel(cl_kernel kernel) {
+  kernel_references++;
+  return REAL(clRetainKernel)(kernel);
+}
+
+cl_int clReleaseKernel(cl_kernel kernel) {
+  kernel_references--;
+  return REAL(clReleaseKernel)(kernel);
+}
+
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
+                      const char *options, void(CL_CALLBACK *notify)(cl_program, void *),
+                      void *user) {
+  saw_warning_flag |= options && (strstr(options, " -w") || strstr(options, " -Werror"));
+  return REAL(clBuildProgram)(program, count, devices, options, notify, user);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* Only queue `held` is kept waiting. Queue 0 is the target's own, and there are more of the
+ * caller's than a kernel object remembers. */
+static void release_behind_gate(fixture *f, size_t held) {
+  cl_context context = context_of(f->target);
+  cl_command_queue queues[20] = {native_of(f->target).stream};
+  cl_mem buffers[LENGTH(queues)];
+  hk_def *def = define(f, SEVEN, "seven", HK_PARAM(int *));
+  hk_kernel *kernel = must_lookup(def, f->target, NULL);
+  cl_event gate = NULL;
+  for (size_t i = 0; i < LENGTH(queues); i++) {
+    if (i)
+      queues[i] = make_queue(context, device_of(f->target));
+    buffers[i] = make_buffer(context, 4);
+    if (i == held)
+      gate = close_gate(context, queues[i]);
+    assert_ok(launch_on(kernel, queues[i], buffers[i]));
+  }
+  fixture_release(f, def);
+  assert_true(kernel_references > 0);
+  open_gate(gate);
+  for (size_t i = 0; i < LENGTH(queues); i++) {
+    assert_int_equal(read_int(queues[i], buffers[i]), 7);
+    assert_cl(clFinish(queues[i]));
+    assert_cl(clReleaseMemObject(buffers[i]));
+    if (i)
+      assert_cl(clReleaseCommandQueue(queues[i]));
+  }
+  assert_ok(hk_target_sync(f->target));
+  assert_int_equal(kernel_references, 0);
+}
+
+static void a_kernel_object_lasts_as_long_as_its_queued_launches(void **state) {
+  USE_FIXTURE;
+  static const size_t held[] = {0, 1, 19};
+  for (size_t i = 0; i < LENGTH(held); i++)
+    release_behind_gate(f, held[i]);
+}
+
+static void flags_about_warnings_never_reach_the_driver(void **state) {
+  USE_FIXTURE;
+  hk_def *def = define(f, "typedef int whole;\n__kernel void k(__global whole *p) { *p = 1 / 0; }",
+                       "k", HK_PARAM(int *));
+  const char *log;
+  assert_ok(hk_kernel_log(must_lookup(def, f->target, NULL), &log));
+  assert_non_null(strstr(log, "division by zero"));
+  assert_ok(hk_kernel_log(must_lookup(def, f->target, OPTIONS("-w")), &log));
+  assert_string_equal(log, "");
+  assert_fails(try_lookup(def, f->target, OPTIONS("-Werror")), HK_ERROR_COMPILE,
+               "division by zero");
+  assert_false(saw_warning_flag);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      FIXTURE_TEST(a_kernel_object_lasts_as_long_as_its_queued_launches),
+      FIXTURE_TEST(flags_about_warnings_never_reach_the_driver),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
