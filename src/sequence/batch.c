@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "backends/graph.h"
-#include "target/graph_cost.h"
 #include "target/replay.h"
 
 hk_status hk_batch_create(hk_target *target, hk_batch **out) {
@@ -54,7 +53,7 @@ void hk_batch_destroy(hk_batch *batch) {
 /* ---- Through a graph ---- */
 
 static bool may_have_graph(const hk_batch *batch) {
-  return batch->target->backend->graphs && hk_graph_pays(batch->count, (hk_changes){0}) &&
+  return batch->target->backend->graphs && batch->count >= HK_GRAPH_MIN_NODES &&
          !batch->has_extras && batch->count <= HK_GRAPH_MAX_NODES &&
          (size_t)(batch->at - batch->start) <= HK_GRAPH_MAX_BYTES;
 }

@@ -153,7 +153,6 @@ static void destroy(hk_graph *graph) {
     graph->nodes[i].image->leases--;
   hk_unlock();
   free(graph->held);
-  free(graph->bypassed);
   free(graph);
 }
 

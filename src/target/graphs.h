@@ -13,7 +13,9 @@
 /* Of one target. */
 #define HK_GRAPHS_MAX 64
 #define HK_GRAPHS_MAX_NODES 32768
-/* Of one graph. */
+/* Of one graph. A lone launch with new sizes is no faster through one; from two on, a graph wins
+ * even if all sizes change and the caller waits. The suite's batch/cuda/sweep shows that. */
+#define HK_GRAPH_MIN_NODES 2
 #define HK_GRAPH_MAX_NODES 8192
 #define HK_GRAPH_MAX_BYTES (2U << 20)
 
@@ -36,10 +38,8 @@ typedef struct hk_graph {
   bool is_busy, is_doomed;
 
   /* These belong to the submit that has it busy. */
-  void *native;          /* the backend's; NULL until it is built */
-  hk_recorded *held;     /* the records that `native` would launch */
-  hk_recorded *bypassed; /* those of the last submit, if it launched directly */
-  unsigned calm;         /* 0 if it did not; else 1 + how many in a row were like the one before */
+  void *native;      /* the backend's; NULL until it is built */
+  hk_recorded *held; /* the records that `native` would launch */
 
   hk_graph_node nodes[];
 } hk_graph;

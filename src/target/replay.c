@@ -4,45 +4,10 @@
 
 #include "backends/graph.h"
 #include "base/error.h"
-#include "target/graph_cost.h"
 
-/* A graph that is too far behind to pay for its update catches up after this many steps that it
- * would have won. Fewer would lose on work that changes every few steps. */
-#define CALM_STEPS 4
-
-static bool same_sizes(const hk_recorded *a, const hk_recorded *b) {
-  return memcmp(a->sizes, b->sizes, sizeof a->sizes) == 0;
-}
-
-static bool same_arguments(const hk_recorded *a, const hk_recorded *b) {
-  return memcmp(a->cells, b->cells, a->bytes - sizeof *a) == 0;
-}
-
-static hk_changes compare(const hk_graph *graph, const hk_recorded *old,
-                          const hk_recorded *record) {
-  hk_changes changes = {0};
-  if (memcmp(old, record, graph->bytes) == 0)
-    return changes;
-  for (size_t i = 0; i < graph->count; i++) {
-    if (!same_sizes(old, record))
-      changes.sizes++;
-    else
-      changes.arguments += !same_arguments(old, record);
-    old = hk_recorded_next(old);
-    record = hk_recorded_next(record);
-  }
-  return changes;
-}
-
-/* For a step that the graph would lose. Notes it, and tells whether the work has settled. */
-static bool has_settled(hk_graph *graph, const hk_recorded *records) {
-  bool is_calm = graph->bypassed && graph->calm &&
-                 hk_graph_pays(graph->count, compare(graph, graph->bypassed, records));
-  if (!graph->bypassed && !(graph->bypassed = malloc(graph->bytes)))
-    return false;
-  graph->calm = is_calm ? graph->calm + 1 : 1;
-  memcpy(graph->bypassed, records, graph->bytes);
-  return graph->calm > CALM_STEPS;
+static bool is_same(const hk_recorded *a, const hk_recorded *b) {
+  return memcmp(a->sizes, b->sizes, sizeof a->sizes) == 0 &&
+         memcmp(a->cells, b->cells, a->bytes - sizeof *a) == 0;
 }
 
 static bool set_node(hk_graph *graph, size_t index, hk_recorded *record) {
@@ -67,12 +32,16 @@ static bool build(hk_graph *graph, hk_recorded *record) {
   return true;
 }
 
-static bool update(hk_graph *graph, hk_recorded *records) {
+static bool update(hk_graph *graph, hk_recorded *records, size_t *out_updates) {
   const hk_recorded *old = graph->held;
+  if (memcmp(old, records, graph->bytes) == 0)
+    return true;
   hk_recorded *record = records;
   for (size_t i = 0; i < graph->count; i++) {
-    if (!(same_sizes(old, record) && same_arguments(old, record)) && !set_node(graph, i, record))
+    bool has_changed = !is_same(old, record);
+    if (has_changed && !set_node(graph, i, record))
       return false;
+    *out_updates += has_changed;
     old = hk_recorded_next(old);
     record = hk_recorded_next(record);
   }
@@ -80,12 +49,12 @@ static bool update(hk_graph *graph, hk_recorded *records) {
   return true;
 }
 
-static bool launch(hk_graph *graph, hk_recorded *records, size_t updates, void *stream) {
+static bool launch(hk_graph *graph, hk_recorded *records, void *stream) {
   bool is_new = !graph->native;
-  bool is_ready = is_new ? build(graph, records) : !updates || update(graph, records);
+  size_t updates = 0;
+  bool is_ready = is_new ? build(graph, records) : update(graph, records, &updates);
   if (!is_ready || !graph->target->backend->graphs->launch(graph->native, stream))
     return false;
-  graph->calm = 0;
   hk_counters *counters = &graph->target->home->counters;
   hk_counters_add(counters, HK_STAT_GRAPH_REPLAYS, 1);
   if (is_new)
@@ -101,13 +70,11 @@ hk_status hk_graph_replay(hk_graph *graph, hk_recorded *records, void *stream, b
   hk_failure *before = hk_failure_capture();
   hk_status status = HK_OK;
   bool keep = graph->native != NULL;
-  hk_changes changes = keep ? compare(graph, graph->held, records) : (hk_changes){0};
   int saved;
   *out_launched = false;
-  if ((hk_graph_pays(graph->count, changes) || has_settled(graph, records)) &&
-      ops->begin(device, stream, &saved)) {
+  if (ops->begin(device, stream, &saved)) {
     /* After a failure, nobody knows what the graph holds. */
-    keep = *out_launched = launch(graph, records, changes.sizes + changes.arguments, stream);
+    keep = *out_launched = launch(graph, records, stream);
     status = ops->end(device, saved);
   }
   if (status && *out_launched)

@@ -120,19 +120,17 @@ static void closures_and_batches_share_a_graph_but_streams_do_not(void **state) 
   hk_batch_destroy(s.batch);
 }
 
-static void a_graph_that_would_lose_is_bypassed_until_the_work_settles(void **state) {
+static void a_lone_launch_is_direct_and_two_are_a_graph(void **state) {
   USE_FIXTURE;
   stage s = set_stage(f);
   submit(&s, 1, 5);
   assert_graphs(0, 0, 0);
-  submit(&s, 5, 2);
-  for (s.config.grid[0] = 2; s.config.grid[0] < 12; s.config.grid[0]++)
-    submit(&s, 5, 1);
+  submit(&s, 2, 2);
   assert_graphs(1, 1, 0);
-  submit(&s, 5, 10);
-  assert_int_equal(STAT(NODE_UPDATES), 5);
-  assert_true(STAT(GRAPH_REPLAYS) > 5);
-  assert_stored(&s, 0, 5, 42);
+  for (s.config.grid[0] = 2; s.config.grid[0] < 12; s.config.grid[0]++)
+    submit(&s, 2, 1);
+  assert_graphs(1, 11, 20);
+  assert_stored(&s, 0, 2, 42);
   hk_batch_destroy(s.batch);
 }
 
@@ -396,7 +394,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       CUDA_TEST(the_second_sighting_builds_and_later_ones_update),
       CUDA_TEST(closures_and_batches_share_a_graph_but_streams_do_not),
-      CUDA_TEST(a_graph_that_would_lose_is_bypassed_until_the_work_settles),
+      CUDA_TEST(a_lone_launch_is_direct_and_two_are_a_graph),
       CUDA_TEST(nodes_get_shared_memory_and_blocks_as_launches_do),
       CUDA_TEST(extensions_are_copied_and_launched_directly),
       CUDA_TEST(a_full_cache_replaces_only_idle_graphs),
