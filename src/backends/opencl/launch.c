@@ -12,9 +12,14 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Acquire pairs with the release in `launch`: the last owner is done with the kernel and memo. */
+/* Acquire pairs with the release in `leave`: the last owner is done with the kernel and memo. */
 static inline bool claim(hk_opencl_slot *slot) {
   return !atomic_exchange_explicit(&slot->busy, true, memory_order_acquire);
+}
+
+INLINE hk_status leave(hk_opencl_slot *slot, hk_status status) {
+  atomic_store_explicit(&slot->busy, false, memory_order_release);
+  return status;
 }
 
 /* NULL on failure. */
@@ -58,18 +63,50 @@ static inline bool is_safe_queue(const hk_opencl_entry *entry, cl_command_queue 
   return !hk_opencl_queue_fault(entry, queue);
 }
 
+/* Whether the slot's `queue` is the one for this stream, and safe. A queue that the slot has not
+ * retained may have been replaced by another driver's at the same address. */
+INLINE bool has_queue(const hk_opencl_slot *slot, void *stream) {
+  return HK_LIKELY(stream == slot->stream) ||
+         (stream && stream == slot->queue && driver_of(stream) == slot->driver);
+}
+
+/* Checks the caller's stream, and sets the slot's `queue`. */
+INLINE hk_status choose_queue(const hk_function *function, hk_opencl_slot *slot, void *stream) {
+  const hk_opencl_entry *entry = function->state;
+  if (has_queue(slot, stream))
+    return HK_OK;
+  if (stream && HK_UNLIKELY(!is_safe_queue(entry, stream)))
+    return hk_opencl_fail_queue(function, stream);
+  cl_command_queue queue = stream ? stream : entry->queue;
+  if (entry->lingers && queue != entry->queue &&
+      hk_opencl_queues_note(&slot->queues, slot->kernel, queue))
+    return hk_opencl_name_launch(function, hk_last_status());
+  slot->queue = queue;
+  slot->stream = !stream || entry->lingers ? stream : HK_STREAM_UNKNOWN;
+  slot->driver = entry->has_device_alone ? driver_of(entry->queue) : NULL;
+  return HK_OK;
+}
+
+INLINE hk_status set_arguments(const hk_function *function, const hk_opencl_slot *slot,
+                               const hk_opencl_argument *end, void *const *args) {
+  for (hk_opencl_argument *argument = slot->arguments; argument < end; argument++) {
+    cl_int error = hk_opencl_argument_set(argument, slot->kernel, args[argument->index]);
+    if (HK_UNLIKELY(error))
+      return hk_opencl_fail_argument(function, argument->index, error);
+  }
+  return HK_OK;
+}
+
 /* `extra` is NULL, or checked and with an `out_event` that is not the caller's. */
 INLINE hk_status enqueue(const hk_function *function, hk_opencl_slot *slot,
                          const hk_launch_config *config, const hk_opencl_enqueue *extra,
                          void *const *args) {
   const hk_opencl_entry *entry = function->state;
-  cl_kernel kernel = slot->kernel;
-  hk_opencl_argument *argument = slot->arguments;
-  for (size_t i = 0, count = entry->param_count; i < count; i++, argument++) {
-    cl_int error = hk_opencl_argument_set(argument, kernel, (cl_uint)i, args[i]);
-    if (HK_UNLIKELY(error))
-      return hk_opencl_fail_argument(function, (cl_uint)i, error);
-  }
+  hk_status status = choose_queue(function, slot, config->stream);
+  if (!status)
+    status = set_arguments(function, slot, slot->end, args);
+  if (status)
+    return status;
 
   size_t block[3] = {config->block[0]}, global[3] = {config->grid[0] * block[0]};
   const size_t *local = block;
@@ -84,10 +121,8 @@ INLINE hk_status enqueue(const hk_function *function, hk_opencl_slot *slot,
     /* OpenCL 1.2 does not choose a size for a kernel that requires one. */
     local = entry->required[0] ? entry->required : NULL;
   }
-  cl_command_queue queue = config->stream ? config->stream : entry->queue;
-  if (HK_UNLIKELY(entry->lingers) && queue != entry->queue &&
-      hk_opencl_queues_note(&slot->queues, kernel, queue))
-    return hk_opencl_name_launch(function, hk_last_status());
+  cl_command_queue queue = slot->queue;
+  cl_kernel kernel = slot->kernel;
   cl_int error =
       extra ? hk_cl.EnqueueNDRangeKernel(queue, kernel, dims, extra->offset, global, local,
                                          (cl_uint)extra->wait_count, extra->wait_list,
@@ -101,8 +136,6 @@ INLINE hk_status launch(const hk_function *function, const hk_launch_config *con
   hk_opencl_entry *entry = function->state;
   if (HK_UNLIKELY(!config || config->shared_bytes))
     return hk_opencl_fail_config(function, config);
-  if (config->stream && HK_UNLIKELY(!is_safe_queue(entry, config->stream)))
-    return hk_opencl_fail_queue(function, config->stream);
 
   hk_opencl_slot *slot = &entry->first;
   if (HK_UNLIKELY(!claim(slot))) {
@@ -110,14 +143,79 @@ INLINE hk_status launch(const hk_function *function, const hk_launch_config *con
     if (!slot)
       return hk_opencl_name_launch(function, hk_last_status());
   }
-  hk_status status = enqueue(function, slot, config, extra, args);
-  atomic_store_explicit(&slot->busy, false, memory_order_release);
-  return status;
+  return leave(slot, enqueue(function, slot, config, extra, args));
 }
 
 hk_status hk_opencl_launch(const hk_function *function, const hk_launch_config *config,
                            void *const *args) {
   return launch(function, config, NULL, args);
+}
+
+/* ---- The usual case: words and buffers, in blocks of one dimension ----
+ *
+ * NVIDIA's driver sets a word in under 60 instructions, so skipping two pays for little else. */
+
+INLINE bool has_same_words(const hk_opencl_slot *slot, void *const *args) {
+  const hk_opencl_argument *argument = slot->arguments;
+  do {
+    uint32_t word;
+    memcpy(&word, args[argument->index], sizeof word);
+    if (HK_UNLIKELY(word != argument->held))
+      return false;
+  } while (++argument != slot->buffers);
+  return true;
+}
+
+/* All but the usual way leave by tail calls, and the config waits in the slot: each spares that way
+ * a register. */
+static HK_NOINLINE hk_status refuse_buffer(hk_opencl_entry *entry, const hk_opencl_argument *buffer,
+                                           cl_int error) {
+  return leave(&entry->first, hk_opencl_fail_argument(entry->function, buffer->index, error));
+}
+
+static HK_NOINLINE hk_status refuse_enqueue(hk_opencl_entry *entry, void *const *args,
+                                            cl_int error) {
+  return leave(&entry->first,
+               hk_opencl_fail_enqueue(entry->function, entry->first.config, args, error));
+}
+
+INLINE hk_status enqueue_simple(hk_opencl_entry *entry, void *const *args) {
+  hk_opencl_slot *slot = &entry->first;
+  const hk_opencl_argument *buffer = slot->buffers;
+  do {
+    size_t index = buffer->index;
+    cl_int error = hk_cl.SetKernelArg(slot->kernel, (cl_uint)index, sizeof(cl_mem), args[index]);
+    if (HK_UNLIKELY(error))
+      return refuse_buffer(entry, buffer, error);
+  } while (++buffer != slot->end);
+
+  cl_int error = hk_cl.EnqueueNDRangeKernel(slot->queue, slot->kernel, 1, NULL, &slot->global,
+                                            &slot->block, 0, NULL, NULL);
+  return HK_UNLIKELY(error) ? refuse_enqueue(entry, args, error) : leave(slot, HK_OK);
+}
+
+static HK_NOINLINE hk_status enqueue_changed(hk_opencl_entry *entry, void *const *args) {
+  hk_opencl_slot *slot = &entry->first;
+  hk_status status = choose_queue(entry->function, slot, slot->config->stream);
+  if (!status)
+    status = set_arguments(entry->function, slot, slot->buffers, args);
+  return status ? leave(slot, status) : enqueue_simple(entry, args);
+}
+
+hk_status hk_opencl_launch_simple(const hk_function *function, const hk_launch_config *config,
+                                  void *const *args) {
+  hk_opencl_entry *entry = function->state;
+  hk_opencl_slot *slot = &entry->first;
+  size_t block;
+  if (HK_UNLIKELY(!config || (config->shared_bytes | config->dims >> 1) ||
+                  !(block = config->block[0]) || !claim(slot)))
+    return hk_opencl_launch(function, config, args);
+  slot->config = config;
+  slot->block = block;
+  slot->global = config->grid[0] * block;
+  if (HK_UNLIKELY(!has_queue(slot, config->stream) || !has_same_words(slot, args)))
+    return enqueue_changed(entry, args);
+  return enqueue_simple(entry, args);
 }
 
 /* ---- Kernels that need more checks ---- */
@@ -194,7 +292,7 @@ hk_status hk_opencl_launch_extended(const hk_function *function, const hk_launch
     hk_opencl_name_launch(function, status);
   else if (extras->is_empty)
     status = mark(function, config, &extra);
-  else if (function->launch == hk_opencl_launch || !(status = check_entry(function, args)))
+  else if (function->launch != hk_opencl_launch_checked || !(status = check_entry(function, args)))
     status = launch(function, config, &extra, args);
   if (given->out_event)
     *given->out_event = status ? NULL : event;

@@ -101,6 +101,7 @@ static hk_status load_entry(const hk_device *device, const hk_text *code, cl_pro
   out->program = program;
   out->symbol = signature->symbol ? signature->symbol : function->name;
   out->owner = device;
+  out->function = function;
   hk_status status = take_params(signature, function->declared, out);
   if (!status)
     status = hk_opencl_slot_fill(&out->first, program, out->symbol, out->params, out->param_count);
@@ -145,7 +146,9 @@ hk_status hk_opencl_load(hk_device *device, const hk_build *build, hk_function *
     hk_opencl_entry *entry = functions[i].state = &loaded->entries[i];
     bool needs_checks = entry->lacks_svm || has_kind(entry, HK_KIND_LOCAL) ||
                         entry->local_bytes > entry->local_ceiling;
-    functions[i].launch = needs_checks ? hk_opencl_launch_checked : hk_opencl_launch;
+    functions[i].launch = needs_checks                              ? hk_opencl_launch_checked
+                          : hk_opencl_slot_is_simple(&entry->first) ? hk_opencl_launch_simple
+                                                                    : hk_opencl_launch;
   }
   *out_module = loaded;
   return HK_OK;

@@ -24,7 +24,8 @@ typedef struct hk_opencl_entry {
   cl_program program;
   const char *symbol; /* its name in the program */
   const hk_device *owner;
-  _Atomic(cl_kernel) native; /* the caller's; made on request */
+  const hk_function *function; /* for failures, so that a launch need not keep it in a register */
+  _Atomic(cl_kernel) native;   /* the caller's; made on request */
 } hk_opencl_entry;
 
 hk_status hk_opencl_load(hk_device *device, const hk_build *build, hk_function *functions,
@@ -38,7 +39,7 @@ hk_status hk_opencl_native(const hk_function *function, void *module, void **out
 hk_status hk_opencl_global(hk_device *device, const hk_build *build, void *module, const char *name,
                            void **out_address, size_t *out_bytes);
 
-hk_launch_fn hk_opencl_launch;
+hk_launch_fn hk_opencl_launch_simple, hk_opencl_launch;
 /* For an entry that may need too much local memory, or that lacks SVM. */
 hk_launch_fn hk_opencl_launch_checked;
 hk_status hk_opencl_launch_extended(const hk_function *function, const hk_launch_config *config,

@@ -27,9 +27,18 @@ hk_status hk_opencl_slot_fill(hk_opencl_slot *slot, cl_program program, const ch
   if (!slot->arguments)
     return hk_fail_memory();
   char *bytes = (char *)(slot->arguments + count);
-  for (size_t i = 0; i < count; bytes += params[i++].size)
-    slot->arguments[i] =
-        (hk_opencl_argument){passing_of(&params[i]), params[i].size, HK_MEMO_UNKNOWN, bytes};
+  slot->stream = HK_STREAM_UNKNOWN;
+  slot->end = slot->arguments;
+  for (int words = 1; words >= 0; words--) {
+    slot->buffers = slot->end;
+    for (uint32_t i = 0; i < count; i++) {
+      hk_opencl_passing passing = passing_of(&params[i]);
+      if ((passing == HK_PASS_WORD) != words)
+        continue;
+      *slot->end++ = (hk_opencl_argument){passing, i, params[i].size, HK_MEMO_UNKNOWN, bytes};
+      bytes += params[i].size;
+    }
+  }
   cl_int error;
   slot->kernel = hk_cl.CreateKernel(program, symbol, &error);
   return hk_opencl_check(error, "clCreateKernel");
@@ -39,6 +48,13 @@ void hk_opencl_slot_clear(hk_opencl_slot *slot) {
   if (slot->kernel)
     hk_cl.ReleaseKernel(slot->kernel);
   free(slot->arguments);
+}
+
+bool hk_opencl_slot_is_simple(const hk_opencl_slot *slot) {
+  for (const hk_opencl_argument *argument = slot->buffers; argument < slot->end; argument++)
+    if (argument->passing != HK_PASS_BUFFER)
+      return false;
+  return slot->arguments < slot->buffers && slot->buffers < slot->end;
 }
 
 static inline __attribute__((always_inline)) cl_int set_value(hk_opencl_argument *argument,

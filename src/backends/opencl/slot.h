@@ -13,20 +13,23 @@
 #include "backends/opencl/linger.h"
 
 typedef enum hk_opencl_passing {
+  HK_PASS_WORD, /* a value of 4 bytes */
   HK_PASS_BUFFER,
-  HK_PASS_WORD,  /* a value of 4 bytes */
   HK_PASS_VALUE, /* any other */
   HK_PASS_LOCAL,
   HK_PASS_SVM,
   HK_PASS_OBJECT /* an image or a sampler */
 } hk_opencl_passing;
 
+/* No stream is equal to it. */
+#define HK_STREAM_UNKNOWN ((void *)UINTPTR_MAX)
+
 /* No word is equal to it. */
 #define HK_MEMO_UNKNOWN UINT64_MAX
 
 typedef struct hk_opencl_argument {
   hk_opencl_passing passing;
-  uint32_t size;
+  uint32_t index, size;
   uint64_t held; /* HK_MEMO_UNKNOWN; or else the word itself, or 0 if `bytes` has the value */
   char *bytes;
 } hk_opencl_argument;
@@ -35,7 +38,12 @@ typedef struct hk_opencl_argument {
 typedef struct hk_opencl_slot {
   atomic_bool busy;
   cl_kernel kernel;
-  hk_opencl_argument *arguments;
+  hk_opencl_argument *arguments, *buffers, *end; /* words first; all others begin at `buffers` */
+  void *stream;           /* one that needs no check: NULL, or among `queues` */
+  cl_command_queue queue; /* that of the last launch */
+  const void *driver;     /* its table of calls, if that is all that needs a check; or NULL */
+  size_t global, block;   /* of a launch in one dimension */
+  const hk_launch_config *config;
   struct hk_opencl_slot *next; /* among the spares; constant once the slot is published */
   hk_opencl_queues queues;
 } hk_opencl_slot;
@@ -44,6 +52,8 @@ typedef struct hk_opencl_slot {
 hk_status hk_opencl_slot_fill(hk_opencl_slot *slot, cl_program program, const char *symbol,
                               const hk_param *params, size_t count);
 void hk_opencl_slot_clear(hk_opencl_slot *slot);
+/* Whether it has words and buffers, and nothing else. */
+bool hk_opencl_slot_is_simple(const hk_opencl_slot *slot);
 
 /* For all but buffers and words. */
 cl_int hk_opencl_argument_set_other(hk_opencl_argument *argument, cl_kernel kernel, cl_uint index,
@@ -51,7 +61,8 @@ cl_int hk_opencl_argument_set_other(hk_opencl_argument *argument, cl_kernel kern
 
 /* After a failure the kernel may hold the old value or none, so the memo says neither. */
 static inline cl_int hk_opencl_argument_set(hk_opencl_argument *argument, cl_kernel kernel,
-                                            cl_uint index, const void *value) {
+                                            const void *value) {
+  cl_uint index = argument->index;
   if (argument->passing == HK_PASS_BUFFER)
     return hk_cl.SetKernelArg(kernel, index, sizeof(cl_mem), value);
   if (HK_UNLIKELY(argument->passing != HK_PASS_WORD))
