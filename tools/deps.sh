@@ -4,8 +4,8 @@
 set -euo pipefail
 
 # A package, or COMMAND=PACKAGE for one that any COMMAND on the PATH stands in for.
-demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libjansson-dev opencl-c-headers)
-test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq libcmocka-dev ocl-icd-libopencl1
+demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libxxhash-dev libjansson-dev opencl-c-headers)
+test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
   pocl-opencl-icd librandom123-dev python3-numpy)
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
   libabsl-dev libtbb-dev)

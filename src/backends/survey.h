@@ -26,6 +26,9 @@ typedef struct hk_prober {
    * otherwise from `probe`, which may run on several threads at once. Failures are not kept. */
   hk_status (*ask)(struct hk_prober *self, const hk_strings *question, hk_probe_fn *probe,
                    void *user, hk_strings *out_facts);
+  /* For facts that a backend keeps itself: whether its check of all paths, begun at that time of
+   * hk_steady_clock, still stands for all but the first. It never does around a compile. */
+  bool (*in_burst)(struct hk_prober *self, int64_t checked);
 } hk_prober;
 
 /* ---- The survey ---- */

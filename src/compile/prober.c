@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/utsname.h>
-#include <time.h>
 
 #include "base/error.h"
 #include "base/lock.h"
@@ -12,9 +11,6 @@
 
 /* Past this many, all are forgotten. */
 #define MAX_ANSWERS 256
-/* A toolchain is dozens of files, and checking them costs as much as loading a kernel. So a burst
- * of hits shares one check, and each looks only at the first. Compiles always check all. */
-#define BURST_NANOSECONDS 5000000
 
 /* The same bytes serve in memory and as a note, which only this machine reads: a run of items, each
  * 'F' and a fact, or 'W', a stamp and a path. Strings end in a NUL. */
@@ -23,12 +19,6 @@ typedef struct answer {
   hk_text bytes;
   int64_t checked; /* when the latest check of all its paths began, or 0 */
 } answer;
-
-static int64_t steady_time(void) {
-  struct timespec now = {0};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 static size_t hash_of(const void *node) {
   return hk_digest_hash(&((const answer *)node)->question);
@@ -163,6 +153,11 @@ static hk_status run_probe(hk_probes *probes, const hk_digest *question, hk_prob
   return status;
 }
 
+static bool in_burst(hk_prober *self, int64_t checked) {
+  return checked > atomic_load(&HK_CONTAINER(self, hk_probes, prober)->doubted) &&
+         hk_burst_goes_on(checked);
+}
+
 static hk_status ask(hk_prober *self, const hk_strings *words, hk_probe_fn *probe, void *user,
                      hk_strings *out_facts) {
   hk_probes *probes = HK_CONTAINER(self, hk_probes, prober);
@@ -175,9 +170,8 @@ static hk_status ask(hk_prober *self, const hk_strings *words, hk_probe_fn *prob
 
   hk_status status = HK_OK;
   hk_text bytes = {0};
-  int64_t checked = recall(probes, &question, &bytes), now = steady_time();
-  bool in_burst = checked > atomic_load(&probes->doubted) && now - checked < BURST_NANOSECONDS;
-  if (!in_burst || !unpack(&bytes, 1, out_facts)) {
+  int64_t checked = recall(probes, &question, &bytes), now = hk_steady_clock();
+  if (!in_burst(self, checked) || !unpack(&bytes, 1, out_facts)) {
     if (unpack(&bytes, SIZE_MAX, out_facts) ||
         (read_note(probes, &question, &bytes) && unpack(&bytes, SIZE_MAX, out_facts)))
       remember(probes, &question, &bytes, now);
@@ -190,11 +184,12 @@ static hk_status ask(hk_prober *self, const hk_strings *words, hk_probe_fn *prob
 
 void hk_probes_init(hk_probes *probes, bool persistent, hk_store *directory,
                     hk_counters *counters) {
-  *probes = (hk_probes){{persistent, ask}, HK_TABLE_INIT(hash_of, NULL, 2), directory, counters, 0};
+  *probes = (hk_probes){
+      {persistent, ask, in_burst}, HK_TABLE_INIT(hash_of, NULL, 2), directory, counters, 0};
 }
 
 void hk_probes_doubt(hk_probes *probes) {
-  int64_t now = steady_time(), before = atomic_load(&probes->doubted);
+  int64_t now = hk_steady_clock(), before = atomic_load(&probes->doubted);
   while (before < now && !atomic_compare_exchange_weak(&probes->doubted, &before, now))
     continue;
 }

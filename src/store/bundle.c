@@ -123,7 +123,7 @@ static hk_status load_index(bundle *b) {
   status = b->rows ? read_exactly(b, b->rows, size, offset) : hk_fail_memory();
   if (status)
     return status;
-  hk_digest checksum = hk_digest_bytes(b->rows, size);
+  hk_checksum checksum = hk_checksum_of(b->rows, size);
   if (memcmp(&checksum, header + HK_BUNDLE_INDEX_CHECKSUM, sizeof checksum) != 0)
     return fail_damaged("the checksum of its index does not match");
   return check_rows(b, offset);

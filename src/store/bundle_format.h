@@ -12,7 +12,7 @@ enum {
   HK_BUNDLE_COUNT = HK_FRAME_HEAD,
   HK_BUNDLE_INDEX_OFFSET = HK_BUNDLE_COUNT + 4,
   HK_BUNDLE_INDEX_CHECKSUM = HK_BUNDLE_INDEX_OFFSET + 8,
-  HK_BUNDLE_HEADER_BYTES = HK_BUNDLE_INDEX_CHECKSUM + 2 * sizeof(hk_digest)
+  HK_BUNDLE_HEADER_BYTES = HK_BUNDLE_INDEX_CHECKSUM + 2 * sizeof(hk_checksum)
 };
 
 /* It bounds the index, which is held in memory. */
@@ -24,6 +24,6 @@ typedef struct hk_bundle_row {
   unsigned char offset[8], size[8];
 } hk_bundle_row;
 
-_Static_assert(HK_BUNDLE_HEADER_BYTES == 88 && sizeof(hk_bundle_row) == 80, "these are stored");
+_Static_assert(HK_BUNDLE_HEADER_BYTES == 56 && sizeof(hk_bundle_row) == 80, "these are stored");
 
 #endif

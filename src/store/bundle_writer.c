@@ -79,7 +79,7 @@ hk_status hk_bundle_add(hk_bundle_writer *writer, const hk_store_key *key, const
 
 static hk_status write_index_and_header(hk_bundle_writer *writer) {
   const hk_text *index = &writer->index;
-  hk_digest checksum = hk_digest_bytes(index->data, index->size);
+  hk_checksum checksum = hk_checksum_of(index->data, index->size);
   hk_text header = {0};
   hk_frame_begin(&header, HK_BUNDLE_MAGIC);
   hk_wire_put32(&header, (uint32_t)(index->size / sizeof(hk_bundle_row)));

@@ -225,7 +225,7 @@ static hk_status decode(const void *bytes, size_t size, const hk_store_key *expe
 
   const char *frame = bytes;
   decoder d = {
-      .at = frame + HK_FRAME_HEAD, .end = frame + size - sizeof(hk_digest), .is_brief = is_brief};
+      .at = frame + HK_FRAME_HEAD, .end = frame + size - sizeof(hk_checksum), .is_brief = is_brief};
   take_copy(&d, &out->key, sizeof out->key);
   if (expected && hk_store_key_compare(expected, &out->key) != 0)
     refuse(&d, "it holds another key");

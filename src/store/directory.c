@@ -160,7 +160,7 @@ hk_status hk_directory_read_note(hk_store *store, const hk_digest *name, hk_text
   hk_status status = read_file((hk_directory *)store, &id, true, &file, out_found);
   *out_found = *out_found && is_whole_note(&file, name);
   if (*out_found) {
-    hk_text_append(out, file.data + NOTE_HEAD, file.size - NOTE_HEAD - sizeof(hk_digest));
+    hk_text_append(out, file.data + NOTE_HEAD, file.size - NOTE_HEAD - sizeof(hk_checksum));
     *out_found = !out->failed;
     status = out->failed ? hk_fail_memory() : HK_OK;
   }

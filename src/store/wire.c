@@ -7,7 +7,18 @@
 #include <time.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "base/error.h"
+
+hk_checksum hk_checksum_of(const void *bytes, size_t size) {
+  XXH128_canonical_t canonical;
+  XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes, size));
+  hk_checksum checksum;
+  memcpy(checksum.bytes, canonical.digest, sizeof checksum.bytes);
+  return checksum;
+}
 
 void hk_wire_put32(hk_text *out, uint32_t number) {
   number = htole32(number);
@@ -26,7 +37,7 @@ void hk_frame_begin(hk_text *out, const char *magic) {
 
 hk_status hk_frame_end(hk_text *out, size_t start) {
   if (!out->failed) {
-    hk_digest checksum = hk_digest_bytes(out->data + start, out->size - start);
+    hk_checksum checksum = hk_checksum_of(out->data + start, out->size - start);
     hk_text_append(out, &checksum, sizeof checksum);
   }
   return out->failed ? hk_fail_memory() : HK_OK;
@@ -38,8 +49,8 @@ hk_status hk_frame_check(const void *bytes, size_t size, const char *magic, cons
     return hk_fail(HK_ERROR_IO, "the %s is damaged: it has only %zu bytes", what, size);
   if (memcmp(frame, magic, HK_MAGIC_BYTES) != 0)
     return hk_fail(HK_ERROR_IO, "the %s is damaged, or not hkcache's: it begins wrongly", what);
-  size_t covered = size - sizeof(hk_digest);
-  hk_digest checksum = hk_digest_bytes(frame, covered);
+  size_t covered = size - sizeof(hk_checksum);
+  hk_checksum checksum = hk_checksum_of(frame, covered);
   if (memcmp(&checksum, frame + covered, sizeof checksum) != 0)
     return hk_fail(HK_ERROR_IO, "the %s is damaged: its checksum does not match", what);
   uint32_t version = hk_wire_get32(frame + HK_MAGIC_BYTES);

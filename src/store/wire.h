@@ -9,11 +9,18 @@
 #include "base/digest.h"
 #include "base/text.h"
 
+/* XXH3, since BLAKE2b would be half of a disk hit. It finds damage, and proves nothing. */
+typedef struct hk_checksum {
+  unsigned char bytes[16];
+} hk_checksum;
+
+hk_checksum hk_checksum_of(const void *bytes, size_t size);
+
 enum {
   HK_FORMAT_VERSION = 1,
   HK_MAGIC_BYTES = 8,
   HK_FRAME_HEAD = HK_MAGIC_BYTES + 4,
-  HK_FRAME_BYTES = HK_FRAME_HEAD + sizeof(hk_digest)
+  HK_FRAME_BYTES = HK_FRAME_HEAD + sizeof(hk_checksum)
 };
 
 static inline uint32_t hk_wire_get32(const void *at) {

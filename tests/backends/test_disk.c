@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <sodium.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "support/disk.h"
 
@@ -132,13 +133,12 @@ static size_t read_entry(const char *path, unsigned char *out, size_t room) {
 
 /* By docs/formats.md: the code is the last section, and the checksum follows it. */
 static void spoil_code(unsigned char *entry, size_t size) {
-  size_t at = 76, covered = size - 32;
+  size_t at = 76, covered = size - 16;
   for (uint32_t length; memcpy(&length, entry + at + 4, 4), at + 8 + le32toh(length) < covered;)
     at += 8 + le32toh(length);
   memset(entry + at + 8, 'x', covered - at - 8);
   entry[at + 8] = 0;
-  require(sodium_init() >= 0);
-  crypto_generichash(entry + covered, 32, entry, covered, NULL, 0);
+  XXH128_canonicalFromHash((XXH128_canonical_t *)(entry + covered), XXH3_128bits(entry, covered));
 }
 
 static void a_damaged_entry_is_rebuilt_once(void **state) {

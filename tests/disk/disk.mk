@@ -6,4 +6,3 @@ $(BUILD)/tests/disk/%: $(BUILD)/obj/tests/disk/%.o $(DISK_SUPPORT) $(TEST_SUPPOR
 	@mkdir -p $(@D)
 	$(Q)$(LINK) $(filter %.o,$^) $(STATIC) $(FAULTS_LIBS) $(DISK_LIBS) $(HK_LIBS) -lcmocka -o $@
 
-$(BUILD)/tests/backends/test_disk: EXTRA_LIBS := -lsodium

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/digest.h"
+#include "store/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -23,7 +23,7 @@ static inline char *copy_input(const uint8_t *data, size_t size) {
 
 /* Random changes never keep a checksum right, so the targets mend them to get further. */
 static inline void write_checksum(char *to, const char *bytes, size_t size) {
-  hk_digest checksum = hk_digest_bytes(bytes, size);
+  hk_checksum checksum = hk_checksum_of(bytes, size);
   memcpy(to, &checksum, sizeof checksum);
 }
 

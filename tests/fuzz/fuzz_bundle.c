@@ -37,7 +37,7 @@ static void try_bundle(const char *bytes, size_t size) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  enum { COVERED = HK_BUNDLE_HEADER_BYTES - sizeof(hk_digest) };
+  enum { COVERED = HK_BUNDLE_HEADER_BYTES - sizeof(hk_checksum) };
   char *bytes = copy_input(data, size);
   try_bundle(bytes, size);
   if (size >= HK_BUNDLE_HEADER_BYTES) {

@@ -15,7 +15,7 @@ static void try_entry(const char *bytes, size_t size) {
   /* Sections from later releases come last, and are dropped. */
   hk_text again = {0};
   check(hk_record_encode(&record, &again) == HK_OK);
-  check(again.size <= size && memcmp(again.data, bytes, again.size - sizeof(hk_digest)) == 0);
+  check(again.size <= size && memcmp(again.data, bytes, again.size - sizeof(hk_checksum)) == 0);
   hk_text_free(&again);
   hk_record_free(&record);
 }
@@ -23,8 +23,8 @@ static void try_entry(const char *bytes, size_t size) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *bytes = copy_input(data, size);
   try_entry(bytes, size);
-  if (size >= sizeof(hk_digest)) {
-    write_checksum(bytes + size - sizeof(hk_digest), bytes, size - sizeof(hk_digest));
+  if (size >= sizeof(hk_checksum)) {
+    write_checksum(bytes + size - sizeof(hk_checksum), bytes, size - sizeof(hk_checksum));
     try_entry(bytes, size);
   }
   free(bytes);

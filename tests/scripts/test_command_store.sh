@@ -37,9 +37,9 @@ overwrite() { printf '\252\125' | dd of="$1" bs=1 seek="$2" conv=notrunc status=
 
 # from_the_future FILE: gives the entry a later format, and a checksum to match.
 from_the_future() {
-  head -c -32 "$1" >body
+  head -c -16 "$1" >body
   printf '\143' | dd of=body bs=1 seek=8 conv=notrunc status=none
-  { cat body && printf '%b' "$(b2sum -l 256 <body | cut -c1-64 | sed 's/../\\x&/g')"; } >"$1"
+  { cat body && printf '%b' "$(xxh128sum <body | cut -c1-32 | sed 's/../\\x&/g')"; } >"$1"
 }
 
 each_has_help_and_refuses_bad_usage() {

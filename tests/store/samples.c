@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "store/wire.h"
 #include "support/support.h"
 
 hk_store_key sample_key(uint64_t number) {
@@ -133,7 +134,7 @@ bool is_sample_entry(uint64_t number, const hk_text *bytes) {
 }
 
 void reseal(void *frame, size_t size) {
-  hk_digest checksum = hk_digest_bytes(frame, size - sizeof checksum);
+  hk_checksum checksum = hk_checksum_of(frame, size - sizeof checksum);
   memcpy((char *)frame + size - sizeof checksum, &checksum, sizeof checksum);
 }
 

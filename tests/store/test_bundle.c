@@ -6,7 +6,7 @@
 #include "store/bundle.h"
 #include "store/wire.h"
 
-enum { HEADER_BYTES = 88, ROW_BYTES = 80 };
+enum { HEADER_BYTES = 56, ROW_BYTES = 80 };
 
 static int compare_numbers(const void *a, const void *b) {
   hk_store_key x = sample_key(*(const uint64_t *)a), y = sample_key(*(const uint64_t *)b);

@@ -31,7 +31,7 @@ static size_t find_section(const hk_text *entry, uint32_t tag) {
 }
 
 static void add_section(hk_text *entry, uint32_t tag) {
-  hk_text_truncate(entry, entry->size - sizeof(hk_digest));
+  hk_text_truncate(entry, entry->size - sizeof(hk_checksum));
   hk_wire_put32(entry, tag);
   hk_wire_put32(entry, 3);
   hk_text_puts(entry, "new");
@@ -107,7 +107,7 @@ static void every_other_length_is_refused_whatever_its_checksum(void **state) {
     hk_text cut = {0};
     hk_text_append(&cut, whole.data, size);
     assert_fails(try_decode(&cut), HK_ERROR_IO, "damaged");
-    if (size >= sizeof(hk_digest))
+    if (size >= sizeof(hk_checksum))
       reseal(cut.data, size);
     assert_fails(try_decode(&cut), HK_ERROR_IO, "damaged");
     hk_text_free(&cut);

@@ -37,7 +37,7 @@ static void the_recipe_needs_no_compiler(void **state) {
   for (size_t i = 0; i < LENGTH(compilers); i++) {
     const hk_settings settings = {.cc = compilers[i]};
     hk_device *device = open_host(&settings);
-    assert_ok(hk_backend_host.survey(device, &request, &(hk_prober){true, ask}, &surveys[i]));
+    assert_ok(hk_backend_host.survey(device, &request, &(hk_prober){true, ask, NULL}, &surveys[i]));
     hk_backend_host.close(device);
     assert_null(surveys[i].untracked);
   }

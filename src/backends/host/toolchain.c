@@ -212,13 +212,27 @@ static hk_status add_includes(probe *p) {
                                     : fail_oddly(p, "does not list its include directories");
 }
 
-static hk_status identify_files(probe *p, const hk_strings *paths) {
+/* They make one line, as every disk hit copies and hashes each line. */
+static hk_status identify_files(probe *p, const char *label, const hk_strings *paths) {
+  hk_strings lines = {0};
+  hk_findings each = p->findings;
+  each.facts = &lines;
   hk_status status = paths->failed ? hk_fail_memory() : HK_OK;
   for (size_t i = 0; !status && i < paths->count; i++) {
     const char *path = paths->items[i];
     if (!hk_starts_with(path, p->workspace.root) && is_file(path))
-      status = hk_findings_identify(&p->findings, hk_base_name(path), path);
+      status = hk_findings_identify(&each, hk_base_name(path), path);
   }
+  if (!status && lines.count) {
+    hk_hasher hasher;
+    hk_hasher_begin(&hasher);
+    hk_hasher_strings(&hasher, hk_strings_view(&lines), lines.count);
+    hk_digest digest = hk_hasher_end(&hasher);
+    hk_strings_take(p->findings.facts,
+                    hk_format("%c%s %s", HK_FACT_IDENTITY, label, hk_digest_spell(&digest).hex));
+  }
+  p->findings.facts->failed |= lines.failed;
+  hk_strings_free(&lines);
   return status;
 }
 
@@ -239,7 +253,7 @@ static hk_status identify_headers(probe *p) {
   hk_strings headers = {0};
   hk_status status = hk_workspace_read_rule(&p->workspace, &headers);
   if (!status)
-    status = identify_files(p, &headers);
+    status = identify_files(p, "implicit headers", &headers);
   for (size_t i = 0; i < headers.count; i++)
     if (strcmp(hk_base_name(headers.items[i]), HK_IMPLICIT_HEADER) == 0)
       watch_before(p, headers.items[i]);
@@ -304,8 +318,8 @@ static hk_status examine(probe *p, const char *driver) {
       status = watch_linker(p, report->programs.items[i]);
   }
   if (!status)
-    status = identify_files(p, &report->settings);
-  return status ? status : identify_files(p, &report->linked);
+    status = identify_files(p, "settings files", &report->settings);
+  return status ? status : identify_files(p, "linked files", &report->linked);
 }
 
 static hk_status run_probe(void *user, hk_strings *out_facts, hk_strings *out_watched) {
