@@ -43,28 +43,30 @@ def ratio(above: float | None, below: float | None) -> float | None:
     return above / below if above and below else None
 
 
-def against_peers(runs: Runs, counter: str, keys: int, what: str, target: float | None) -> Figure:
-    costs = [(c, peer) for peer in runs.subjects("peer") if (c := runs.hit(peer, counter, keys))]
+def in_turns(runs: Runs, keys: int, what: str, target: float | None) -> Figure:
+    peers = [name.removeprefix("peer/") for name in runs.subjects("peer")]
+    ratios = [(r, p) for p in peers if (r := runs.value(f"duel/{p}/{keys}", "ratio"))]
+    least, name = min(ratios) if ratios else (None, "no peer ran")
+    return Figure(f"{what} ({name})", least, "{:.2f}x", at_least=target)
+
+
+def in_instructions(runs: Runs, what: str, target: float) -> Figure:
+    counter = "instructions"
+    costs = [(c, peer) for peer in runs.subjects("peer") if (c := runs.hit(peer, counter))]
     best, name = min(costs) if costs else (None, "no peer ran")
     title = f"{what} ({name.removeprefix('peer/')})"
-    return Figure(title, ratio(best, runs.hit(OURS, counter, keys)), "{:.2f}x", at_least=target)
+    return Figure(title, ratio(best, runs.hit(OURS, counter)), "{:.2f}x", at_least=target)
 
 
 def scaling(runs: Runs) -> Iterator[Figure]:
-    counts = runs.thread_counts(OURS) or [1]
+    cpus = max((int(n.split(":")[-1]) for n in runs.rows if n.startswith("scaling/")), default=0)
 
-    def kept(subject: str, threads: int) -> float | None:
-        many = runs.hit(subject, "ns", threads=threads) if threads > 1 else None
-        return ratio(runs.hit(subject, "ns"), many)
+    def kept(subject: str) -> float | None:
+        return runs.value(f"scaling/{subject}/threads:{cpus}", "kept")
 
-    def with_control(threads: int, target: float | None) -> Iterator[Figure]:
-        title = f"Throughput a thread on {threads} threads, against one thread's"
-        yield Figure(title, kept(OURS, threads), "{:.0%}", at_least=target)
-        yield Figure("The same for the control", kept("control", threads), "{:.0%}")
-
-    yield from with_control(counts[-1], 0.8)
-    if len(counts) > 2:  # where CPUs are hyperthreads, the run before had a core for each thread
-        yield from with_control(counts[-2], None)
+    title = f"Throughput a thread on all {cpus} CPUs, against one alone"
+    yield Figure(title, kept(OURS), "{:.0%}", at_least=0.8)
+    yield Figure("The same for the control", kept("control"), "{:.0%}")
 
 
 def cuda(runs: Runs, stream: str, budget: int) -> Iterator[Figure]:
@@ -115,10 +117,10 @@ def figures(runs: Runs) -> list[Figure]:
     warm_up = runs.value("warmup/cuda/hkcache", "speedup")
     bare_warm_up = runs.value("warmup/cuda/bare_nvrtc", "speedup")
     return [
-        against_peers(runs, "instructions", 64, "Fewer instructions a hit than the best peer", 3.5),
-        against_peers(runs, "ns", 64, "Throughput on one thread against the best peer", 3),
-        against_peers(runs, "ns", 4096, "The same at 4096 keys", None),
-        against_peers(runs, "ns", 1048576, "The same at a million keys", None),
+        in_instructions(runs, "Fewer instructions a hit than the best peer", 3.5),
+        in_turns(runs, 64, "Throughput on one thread against the best peer", 3),
+        in_turns(runs, 4096, "The same at 4096 keys", None),
+        in_turns(runs, 1048576, "The same at a million keys", None),
         *scaling(runs),
         Figure("Bytes a handle, with its table share", largest, "{:.0f}", at_most=300),
         *cuda(runs, "NULL", 220),

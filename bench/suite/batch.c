@@ -8,8 +8,8 @@
 #include <hkcache/batch.h>
 #include <hkcache/memory.h>
 
-#define ROUNDS 12
-#define WARM_UP_STEPS 8 /* enough for a batch to build its graph, or to catch up with it */
+#define ROUNDS 18
+#define WARM_UP_STEPS 8 /* enough for a batch to build its graph */
 #define MIN_BLOCK_STEPS 4
 
 const char steps_text[] =

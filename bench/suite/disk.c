@@ -372,7 +372,9 @@ SUITE_GROUP(70) {
                      backend == &suite_opencl_cpu ? MAX_KERNELS / 10 : MAX_KERNELS};
     const gb_options once = {
         .repetitions = 1, .iterations = 1, .manual_time = true, .milliseconds = true};
-    gb_add(run_hit, &arg, sizeof arg, once, "disk/hit/%s", backend->name);
+    gb_options repeated = once;
+    repeated.repetitions = 0;
+    gb_add(run_hit, &arg, sizeof arg, repeated, "disk/hit/%s", backend->name);
     gb_add(run_crowd, &arg, sizeof arg, once, "disk/crowd/%s", backend->name);
     gb_add(run_starts, &arg, sizeof arg, once, "disk/start/%s", backend->name);
   }

@@ -75,8 +75,11 @@ SUITE_GROUP(10) {
   for (size_t i = 0; i < SUITE_COUNT(suite_sizes); i++) {
     size_t keys = suite_sizes[i];
     bool is_headline = keys == SUITE_FEW_KEYS;
-    for (const suite_subject *const *peer = suite_peers(); *peer; peer++)
+    for (const suite_subject *const *peer = suite_peers(); *peer; peer++) {
       add_threads(*peer, keys, is_headline);
+      if (keys > 1)
+        suite_add_duel(*peer, keys);
+    }
     if (is_headline)
       add_threads(&suite_control, keys, true);
     for (const suite_subject *const *path = suite_paths; *path; path++)

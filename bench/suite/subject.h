@@ -77,6 +77,8 @@ bool suite_reader_end(const suite_reader *reader);
 
 /* Adds the benchmark "<name>/<keys>/threads:<threads>". */
 void suite_add_hits(const suite_subject *subject, size_t key_count, int threads);
+/* Adds "duel/<peer>/<keys>". */
+void suite_add_duel(const suite_subject *peer, size_t key_count);
 
 /* ---- For writing subjects ---- */
 

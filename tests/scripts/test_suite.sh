@@ -88,7 +88,9 @@ a_missed_target_is_reported() {
   cat >"$scratch/slow.json" <<'END'
 {"context": {}, "benchmarks": [
 {"name": "hit/cached_lookup/64/real_time/threads:1", "instructions": 40.0, "ns": 2.0},
-{"name": "hit/cached_lookup/64/real_time/threads:16", "ns": 4.0},
+{"name": "scaling/hit/cached_lookup/real_time/threads:16", "kept": 0.5},
+{"name": "duel/slow/64", "ratio": 45.0},
+{"name": "duel/quick/64", "ratio": 4.0},
 {"name": "peer/slow/64/real_time/threads:1", "instructions": 900.0, "ns": 90.0},
 {"name": "peer/quick/64/real_time/threads:1", "instructions": 100.0, "ns": 8.0},
 {"name": "launch/cuda/null_stream", "instructions": 8300.0, "bare_instructions": 8000.0, "ratio": 1.01}
@@ -97,7 +99,7 @@ END
   python3 -B bench/python/targets.py "$scratch/slow.json" >"$scratch/log"
   grep -E 'Fewer.*quick.* 2.50x .*MISSED' "$scratch/log"
   grep -E 'one thread against.*quick.* 4.00x .*reached' "$scratch/log"
-  grep -E '16 threads.* 50% .*MISSED' "$scratch/log"
+  grep -E '16 CPUs.* 50% .*MISSED' "$scratch/log"
   grep -E 'above.*NULL.* \+300 .*MISSED' "$scratch/log"
   grep -E 'Time.*NULL.* 1.010x .*reached' "$scratch/log"
   fails python3 -B bench/python/targets.py --strict "$scratch/slow.json"
