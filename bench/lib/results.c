@@ -1,6 +1,6 @@
 /* An hk_bench's life, and the file of its results. docs/gate.md describes the format. */
+#include "base/utf8.h"
 #include "internal.h"
-#include "utf8.h"
 
 #include <errno.h>
 #include <math.h>

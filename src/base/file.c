@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,6 +49,25 @@ hk_status hk_file_read(const char *path, size_t limit, hk_text *out) {
   hk_status status = hk_file_read_fd(fd, path, limit, out);
   close(fd);
   return status;
+}
+
+ssize_t hk_file_read_at(int fd, void *to, size_t size, uint64_t offset) {
+  size_t filled = 0;
+  while (filled < size) {
+    ssize_t got =
+        TEMP_FAILURE_RETRY(pread(fd, (char *)to + filled, size - filled, (off_t)(offset + filled)));
+    if (got < 0)
+      return -1;
+    if (got == 0)
+      break;
+    filled += (size_t)got;
+  }
+  return (ssize_t)filled;
+}
+
+bool hk_file_may_grow(uint64_t size) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
 hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t size) {

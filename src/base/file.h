@@ -2,6 +2,8 @@
 #ifndef HK_BASE_FILE_H
 #define HK_BASE_FILE_H
 
+#include <sys/types.h>
+
 #include <hkcache/hk.h>
 
 #include "base/text.h"
@@ -10,6 +12,10 @@
 hk_status hk_file_read(const char *path, size_t limit, hk_text *out);
 /* The same from an open descriptor; `name` is for messages. */
 hk_status hk_file_read_fd(int fd, const char *name, size_t limit, hk_text *out);
+/* As pread, but it stops short only at the end of the file. */
+ssize_t hk_file_read_at(int fd, void *to, size_t size, uint64_t offset);
+/* Whether a file may grow to `size`. Past the process's limit, a write raises SIGXFSZ. */
+bool hk_file_may_grow(uint64_t size);
 /* Creates a private file, which must not exist. */
 hk_status hk_file_write(const char *path, const void *bytes, size_t size);
 hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t size);

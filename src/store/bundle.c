@@ -24,7 +24,7 @@ static hk_status fail_damaged(const char *flaw) {
 }
 
 static hk_status read_exactly(const bundle *b, void *to, size_t size, uint64_t offset) {
-  ssize_t got = hk_wire_read(b->fd, to, size, offset);
+  ssize_t got = hk_file_read_at(b->fd, to, size, offset);
   if (got < 0)
     return hk_fail_errno(errno, "cannot read the bundle");
   return (size_t)got == size ? HK_OK : fail_damaged("it is cut short");

@@ -59,7 +59,7 @@ static hk_status read_open_file(hk_directory *directory, int fd, const char *pat
   char *space = hk_text_extend(out, (size_t)info.st_size);
   if (!space)
     return hk_fail_memory();
-  ssize_t got = hk_wire_read(fd, space, (size_t)info.st_size, 0);
+  ssize_t got = hk_file_read_at(fd, space, (size_t)info.st_size, 0);
   if (got < 0)
     return fail_unless_gone(path);
   hk_text_truncate(out, (size_t)got);

@@ -30,7 +30,7 @@ static hk_status fail_draft(draft *d, int number) {
 static hk_status draft_begin(hk_root *root, bool locked, size_t size, draft *out) {
   hk_file_id id = hk_layout_new_temporary(locked);
   *out = (draft){.root = root, .folder = -1, .fd = -1, .name = hk_layout_name(&id)};
-  if (!hk_wire_may_grow(size))
+  if (!hk_file_may_grow(size))
     return fail_draft(out, EFBIG);
   hk_status status = hk_root_open_folder(root, out->name.folder, true, &out->folder);
   if (status)
@@ -99,7 +99,7 @@ static hk_status write_tag(hk_root *root, bool locked) {
 static hk_status publish_in(hk_root *root, const hk_file_name *name, const void *bytes,
                             size_t size) {
   /* These come first, so that a store that is bound to fail scans and evicts nothing. */
-  if (!hk_wire_may_grow(size))
+  if (!hk_file_may_grow(size))
     return hk_root_fail(root, EFBIG, "write to", NULL, NULL);
   if (faccessat(root->fd, ".", W_OK, AT_EACCESS) != 0 && (errno == EACCES || errno == EROFS))
     return hk_root_fail(root, errno, "write to", NULL, NULL);

@@ -93,7 +93,7 @@ static bool is_own_tag(int top) {
       openat(top, HK_TAG_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (fd < 0)
     return false;
-  bool own = hk_wire_read(fd, text, sizeof text, 0) == sizeof text - 1 &&
+  bool own = hk_file_read_at(fd, text, sizeof text, 0) == sizeof text - 1 &&
              memcmp(text, HK_TAG_TEXT, sizeof text - 1) == 0;
   close(fd);
   return own;

@@ -20,7 +20,7 @@ static uint64_t smaller(uint64_t a, uint64_t b) {
 
 static void load(hk_usage *usage) {
   char stored[USAGE_BYTES];
-  if (hk_wire_read(usage->fd, stored, sizeof stored, 0) != sizeof stored)
+  if (hk_file_read_at(usage->fd, stored, sizeof stored, 0) != sizeof stored)
     return;
   hk_digest checksum = hk_digest_bytes(stored, FIGURES_BYTES);
   if (memcmp(&checksum, stored + FIGURES_BYTES, sizeof checksum) != 0)
@@ -37,7 +37,7 @@ static bool save(const hk_usage *usage) {
   hk_wire_set64(stored + 16, usage->scanned);
   hk_digest checksum = hk_digest_bytes(stored, FIGURES_BYTES);
   memcpy(stored + FIGURES_BYTES, &checksum, sizeof checksum);
-  return hk_wire_may_grow(sizeof stored) &&
+  return hk_file_may_grow(sizeof stored) &&
          TEMP_FAILURE_RETRY(pwrite(usage->fd, stored, sizeof stored, 0)) == sizeof stored;
 }
 

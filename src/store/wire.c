@@ -1,9 +1,7 @@
 #include "store/wire.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -61,25 +59,6 @@ hk_status hk_frame_check(const void *bytes, size_t size, const char *magic, cons
                    "the %s has format %u, and this release reads up to %d; upgrade hkcache", what,
                    version, HK_FORMAT_VERSION);
   return HK_OK;
-}
-
-ssize_t hk_wire_read(int fd, void *to, size_t size, uint64_t offset) {
-  size_t filled = 0;
-  while (filled < size) {
-    ssize_t got =
-        TEMP_FAILURE_RETRY(pread(fd, (char *)to + filled, size - filled, (off_t)(offset + filled)));
-    if (got < 0)
-      return -1;
-    if (got == 0)
-      break;
-    filled += (size_t)got;
-  }
-  return (ssize_t)filled;
-}
-
-bool hk_wire_may_grow(uint64_t size) {
-  struct rlimit limit;
-  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
 uint64_t hk_wire_nonce(void) {

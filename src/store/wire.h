@@ -4,10 +4,9 @@
 #define HK_STORE_WIRE_H
 
 #include <endian.h>
-#include <sys/types.h>
 
 #include "base/digest.h"
-#include "base/text.h"
+#include "base/file.h"
 
 /* XXH3, since BLAKE2b would be half of a disk hit. It finds damage, and proves nothing. */
 typedef struct hk_checksum {
@@ -54,10 +53,6 @@ hk_status hk_frame_end(hk_text *out, size_t start);
 /* HK_ERROR_IO for damage, HK_ERROR_UNAVAILABLE for a later version. `what` is for messages. */
 hk_status hk_frame_check(const void *bytes, size_t size, const char *magic, const char *what);
 
-/* As pread, but it stops short only at the end of the file. */
-ssize_t hk_wire_read(int fd, void *to, size_t size, uint64_t offset);
-/* Whether a file may grow to `size`. Past the process's limit, a write raises SIGXFSZ. */
-bool hk_wire_may_grow(uint64_t size);
 /* For the names of temporary files. It differs between threads, processes and machines. */
 uint64_t hk_wire_nonce(void);
 

@@ -4,8 +4,8 @@
 #include <iconv.h>
 #include <string.h>
 
-#include "../../bench/lib/utf8.h"
 #include "base/file.h"
+#include "base/utf8.h"
 #include "command.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"

@@ -1,7 +1,7 @@
 #include "json_out.h"
 
-#include "../../bench/lib/utf8.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "command.h"
 #include "progress.h"
 

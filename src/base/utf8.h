@@ -1,7 +1,6 @@
-/* One reading of bytes as text for the library that writes results and the command that reads
- * them, so that a name means the same to both. */
-#ifndef HK_BENCH_UTF8_H
-#define HK_BENCH_UTF8_H
+/* One reading of bytes as text, so that a name means the same in every output. */
+#ifndef HK_BASE_UTF8_H
+#define HK_BASE_UTF8_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,0 +1,85 @@
+/* Watching a cache from inside the program: an event for each miss, and its counters as text.
+ * `hkcache profile` and the settings `trace`, `miss_log` and `metrics` need no code. */
+#ifndef HKCACHE_OBSERVE_H
+#define HKCACHE_OBSERVE_H
+
+#include <hkcache/hk.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Later releases may add values to these three enums. */
+
+typedef enum hk_event_kind {
+  HK_EVENT_MISS = 1,    /* a lookup found no handle */
+  HK_EVENT_RELOAD = 2,  /* a handle was used after its module had been evicted */
+  HK_EVENT_PREPARE = 3, /* hk_def_compile or a warm-up fetched or compiled code */
+  HK_EVENT_REFRESH = 4  /* hk_cache_refresh did so */
+} hk_event_kind;
+
+/* Where the code came from. */
+typedef enum hk_tier {
+  HK_TIER_NONE = 0,   /* nowhere: it failed before */
+  HK_TIER_LOADED = 1, /* the module was loaded already, or by another thread meanwhile */
+  HK_TIER_MEMORY = 2,
+  HK_TIER_DISK = 3,
+  HK_TIER_BUNDLE = 4,
+  HK_TIER_REMOTE = 5,
+  HK_TIER_COMPILER = 6
+} hk_tier;
+
+/* How the request differs from the nearest one that is known, in memory or in a store. */
+typedef enum hk_reason {
+  HK_REASON_FIRST_USE = 0,
+  HK_REASON_FLAG = 1,
+  HK_REASON_HEADER = 2,
+  HK_REASON_SOURCE = 3,
+  HK_REASON_ARCHITECTURE = 4,
+  HK_REASON_TOOLCHAIN = 5,
+  HK_REASON_OTHER_INPUT = 6, /* such as the compiler's environment */
+  HK_REASON_NEW_CONTEXT = 7,
+  HK_REASON_NEW_DEFINITION = 8, /* the same source was given to hk_def_create again */
+  HK_REASON_EVICTED = 9,
+  HK_REASON_DAMAGED = 10,
+  HK_REASON_UNTRACKED = 11,
+  HK_REASON_FAILED_BEFORE = 12
+} hk_reason;
+
+/* The last word or words of the enumerator in lower case, such as "new_context"; "" if unknown. */
+HK_API const char *hk_event_kind_name(hk_event_kind kind);
+HK_API const char *hk_tier_name(hk_tier tier);
+HK_API const char *hk_reason_name(hk_reason reason);
+
+/* It and its strings are valid during the call. */
+typedef struct hk_event {
+  size_t struct_size;
+  hk_event_kind kind;
+  hk_status status;
+  hk_tier tier;
+  hk_reason reason;
+  const char *detail; /* the reason in words, such as "flag changed from -DN=1 to -DN=2" */
+  const char *kernel;
+  hk_target *target;
+  const char *const *flags;
+  size_t flag_count;
+  uint64_t total_ns, compile_ns, load_ns;
+} hk_event;
+
+/* Runs on the thread that missed, perhaps on several at once, with no lock of the library held. It
+ * may look up and launch, but must not refresh a cache. */
+typedef void hk_event_fn(void *user, const hk_event *event);
+
+/* Replaces the cache's listener; NULL removes it. Calls that have begun may outlast this one.
+ * Hits and launches stay as fast as without. */
+HK_API hk_status hk_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user);
+
+/* The cache's counters in Prometheus's text format. Fills `buffer` and returns the full length, as
+ * snprintf does. */
+HK_API size_t hk_cache_metrics(hk_cache *cache, char *buffer, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

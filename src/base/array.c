@@ -1,0 +1,19 @@
+#include "base/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Most arrays are short, and so need one allocation. A power of two. */
+enum { FIRST_ROOM = 8 };
+
+/* From there the room doubles whenever the count reaches a power of two, so nobody need keep it. */
+bool hk_array_make_room(void *array_pointer, size_t count, size_t item_size) {
+  void *items;
+  memcpy(&items, array_pointer, sizeof items);
+  if (items && (count < FIRST_ROOM || (count & (count - 1))))
+    return true;
+  if (!(items = reallocarray(items, count ? 2 * count : FIRST_ROOM, item_size)))
+    return false;
+  memcpy(array_pointer, &items, sizeof items);
+  return true;
+}

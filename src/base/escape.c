@@ -1,0 +1,47 @@
+#include "base/escape.h"
+
+#include <stdio.h>
+
+#include "base/utf8.h"
+
+static bool is_control(uint32_t code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0);
+}
+
+/* Direction marks, overrides and isolates, and the line and paragraph separators. */
+static bool rearranges_text(uint32_t code) {
+  return code == 0x061c || code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+hk_shown hk_show_next(const char **text) {
+  hk_shown shown = {"", 1};
+  uint32_t code = 0;
+  *text += hk_utf8_decode(*text, &code);
+  if (is_control(code))
+    shown.characters = (size_t)snprintf(shown.text, sizeof shown.text, "\\x%02x", code);
+  else if (rearranges_text(code))
+    shown.characters = (size_t)snprintf(shown.text, sizeof shown.text, "\\u%04x", code);
+  else
+    hk_utf8_encode(code, shown.text);
+  return shown;
+}
+
+void hk_text_show(hk_text *out, const char *text) {
+  while (*text)
+    hk_text_puts(out, hk_show_next(&text).text);
+}
+
+void hk_text_json(hk_text *out, const char *text) {
+  hk_text_puts(out, "\"");
+  for (uint32_t code; *text;) {
+    text += hk_utf8_decode(text, &code);
+    if (code >= 0x10000)
+      hk_text_printf(out, "\\u%04x\\u%04x", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+    else if (code < ' ' || code > '~' || code == '"' || code == '\\')
+      hk_text_printf(out, "\\u%04x", code);
+    else
+      hk_text_append(out, &(char){(char)code}, 1);
+  }
+  hk_text_puts(out, "\"");
+}
