@@ -111,6 +111,12 @@ def batches(runs: Runs) -> Iterator[Figure]:
     yield Figure("A batch against direct, at its worst length", worst, "{:.3f}x", at_most=1.05)
 
 
+def profiling(runs: Runs) -> Iterator[Figure]:
+    for name, what in (("kept", "in the trace"), ("counted", "past its end")):
+        added = runs.value(f"profile/{name}", "added_ns")
+        yield Figure(f"Nanoseconds that profiling adds to a launch {what}", added, "{:.0f}", at_most=150)
+
+
 def figures(runs: Runs) -> list[Figure]:
     sizes = [b for name in runs.rows if (b := runs.value(name, "bytes_table_grown"))]
     largest = max(sizes, default=None)
@@ -128,6 +134,7 @@ def figures(runs: Runs) -> list[Figure]:
         *opencl(runs, "opencl_cpu"),
         *opencl(runs, "opencl_gpu"),
         *batches(runs),
+        *profiling(runs),
         *(f for name in ("host", "opencl_cpu", "opencl_gpu", "cuda") for f in disk(runs, name)),
         Figure("Warm-up of 64 NVRTC kernels, against one by one", warm_up, "{:.1f}x", at_least=6),
         Figure("The same for bare NVRTC on threads", bare_warm_up, "{:.1f}x"),

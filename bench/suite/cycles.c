@@ -1,9 +1,7 @@
 /* A definition's whole life, over and over: create, bind, look up, launch and release. The artifact
  * stays in memory, so a cycle loads and unloads but does not compile. */
 #include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "suite.h"
 
@@ -24,17 +22,12 @@ static bool run_cycle(hk_target *target, int32_t value) {
 }
 
 static bool report_memory(gb_state *state, const char *heap_name, const char *resident_name) {
-  char line[128] = "", *resident;
-  FILE *file = fopen("/proc/self/statm", "re");
-  bool got = file && fgets(line, sizeof line, file);
-  if (file)
-    fclose(file);
-  if (!got)
-    return gb_skip("cannot read /proc/self/statm");
-  (void)strtol(line, &resident, 10);
+  double resident;
+  if (!suite_resident_bytes(&resident))
+    return false;
   struct mallinfo2 heap = mallinfo2();
   gb_counter(state, heap_name, (double)(heap.uordblks + heap.hblkhd));
-  gb_counter(state, resident_name, strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE));
+  gb_counter(state, resident_name, resident);
   return true;
 }
 

@@ -2,7 +2,6 @@
 #include "shelf.h"
 
 #include <endian.h>
-#include <ftw.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,15 +28,10 @@ bool suite_shelf_create(const suite_loader *loader, suite_shelf *out) {
   return gb_fail("cannot make a scratch directory; check TMPDIR");
 }
 
-static int remove_one(const char *path, const struct stat *info, int type, struct FTW *walk) {
-  (void)info, (void)type, (void)walk;
-  return remove(path);
-}
-
 void suite_shelf_destroy(suite_shelf *shelf) {
   hk_cache_destroy(shelf->cache);
   if (*shelf->root)
-    nftw(shelf->root, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+    suite_remove_tree(shelf->root);
   *shelf = (suite_shelf){0};
 }
 

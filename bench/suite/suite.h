@@ -48,6 +48,9 @@ double suite_now(void);
 /* Sorts the values. */
 double suite_median(double *values, size_t count);
 
+bool suite_resident_bytes(double *out);
+void suite_remove_tree(const char *path);
+
 /* How many CPUs the process may use. */
 int suite_cpu_count(void);
 /* Binds this thread to the index-th of them. Hyperthreads that share a core come last. */

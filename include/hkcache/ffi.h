@@ -10,6 +10,7 @@
 #include <hkcache/batch.h>
 #include <hkcache/cuda.h>
 #include <hkcache/hk.h>
+#include <hkcache/observe.h>
 #include <hkcache/opencl.h>
 #include <hkcache/query.h>
 #include <hkcache/tree.h>
@@ -75,6 +76,8 @@ HK_API hk_status hk_ffi_lookup_nowait(hk_def *def, hk_target *target, const hk_o
 HK_API hk_status hk_ffi_cache_freeze(hk_cache *cache, hk_compile_fn *callback, void *user,
                                      hk_error **out_error);
 HK_API hk_status hk_ffi_cache_thaw(hk_cache *cache, hk_error **out_error);
+HK_API hk_status hk_ffi_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user,
+                                     hk_error **out_error);
 HK_API hk_status hk_ffi_kernel_signature(hk_kernel *kernel, const hk_param **out_params,
                                          size_t *out_count, hk_error **out_error);
 HK_API hk_status hk_ffi_kernel_log(hk_kernel *kernel, const char **out, hk_error **out_error);

@@ -168,6 +168,7 @@ struct hk_backend {
   uint32_t formats, extensions; /* masks of 1 << each that it takes; source goes without saying */
   uint64_t launch_flags;
   const struct hk_graph_ops *graphs; /* see graph.h; NULL if it has none */
+  const struct hk_timer_ops *timer;  /* see timer.h; likewise */
 
   /* Must be quick when the same target is open already: the duplicate is closed at once. */
   hk_status (*open)(const hk_device_spec *spec, hk_device **out);

@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -89,6 +90,15 @@ hk_status hk_file_write(const char *path, const void *bytes, size_t size) {
   if (close(fd) != 0 && !status)
     return hk_fail_errno(errno, "cannot write '%s'", path);
   return status;
+}
+
+hk_status hk_path_absolute(const char *path, char **out) {
+  char *working = *path == '/' ? NULL : getcwd(NULL, 0);
+  if (*path != '/' && !working)
+    return hk_fail_errno(errno, "cannot find the working directory, for '%s'", path);
+  *out = working ? hk_format("%s/%s", working, path) : strdup(path);
+  free(working);
+  return *out ? HK_OK : hk_fail_memory();
 }
 
 hk_status hk_scratch_create(char **out) {

@@ -20,6 +20,9 @@ bool hk_file_may_grow(uint64_t size);
 hk_status hk_file_write(const char *path, const void *bytes, size_t size);
 hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t size);
 
+/* `path` from the working directory as it is now; the caller frees it. */
+hk_status hk_path_absolute(const char *path, char **out);
+
 /* Makes a private directory under TMPDIR, or else /tmp, and gives its absolute path. */
 hk_status hk_scratch_create(char **out);
 /* Removes the directory with all in it, and frees the path. Does nothing for NULL. */

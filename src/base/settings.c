@@ -70,6 +70,12 @@ static const setting table[] = {
     SETTING(dir_max_files, count, "100000"),
     SETTING(lock_timeout, count, "20"),
     SETTING(bundle, text, NULL),
+    SETTING(profile, text, NULL),
+    SETTING(trace, text, NULL),
+    SETTING(trace_events, count, "500000"),
+    SETTING(device_time, switch, "0"),
+    SETTING(miss_log, text, NULL),
+    SETTING(metrics, text, NULL),
 };
 
 static hk_status fail_unknown(const char *item, size_t length) {

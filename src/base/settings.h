@@ -18,6 +18,11 @@ typedef struct hk_settings {
   uint64_t dir_max_bytes, dir_max_files;
   uint64_t lock_timeout; /* seconds to wait for another process's compile */
   char *bundle;          /* paths of bundles, with ':' between them; or NULL */
+
+  char *profile;                    /* a directory for journals, or NULL */
+  char *trace, *miss_log, *metrics; /* files, or NULL */
+  uint64_t trace_events;            /* launches that a process keeps one by one */
+  bool device_time;
 } hk_settings;
 
 /* Takes each setting from `list`, else from HKCACHE_<NAME>, else its default. */

@@ -50,6 +50,8 @@ static void end_thread(void *unused) {
   hk_local.failure = hk_local.lookup_failure = NULL;
   hk_local.slot = &busy_slot;
   hk_local.thread = NULL;
+  if (thread->lease)
+    atomic_store_explicit(thread->lease, false, memory_order_release);
 
   pthread_mutex_lock(&mutex);
   hk_list_remove(&thread->link);

@@ -27,6 +27,7 @@ typedef struct hk_slot {
 typedef struct hk_thread {
   alignas(64) hk_slot slot;
   hk_list link;
+  atomic_bool *lease; /* NULL, or cleared when the thread ends; see observe/tally.c */
   /* The option lists that this thread interned last, by the addresses of their strings. */
   struct hk_recent {
     uintptr_t addresses;
@@ -41,9 +42,11 @@ typedef struct hk_local_state {
   hk_target *current;
   hk_thread *thread; /* NULL until hk_thread_get */
   hk_failure *failure, *lookup_failure;
-  unsigned loader_depth; /* see loader.h */
+  struct hk_inquiry *inquiry; /* see observe/inquiry.h */
+  unsigned loader_depth;      /* see loader.h */
   bool is_worker;
-  bool ending; /* its destructors have begun */
+  bool is_submitting; /* its launches are a batch's */
+  bool ending;        /* its destructors have begun */
 } hk_local_state;
 
 extern HK_HIDDEN _Thread_local hk_local_state hk_local __attribute__((tls_model("initial-exec")));

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "cache/fork.h"
 #include "kernel/handle.h"
+#include "observe/files.h"
+#include "observe/journal.h"
+#include "observe/metrics.h"
 #include "observe/notice.h"
 #include "store/bundle.h"
 #include "store/directory.h"
@@ -12,6 +15,8 @@
 
 static hk_cache *all;
 static _Atomic(hk_cache *) default_cache;
+/* Some cache writes files; one has failed to, so the journal must stay. */
+static atomic_bool has_files, lacks_files;
 
 /* Here, because a static link takes in only the files that the program refers to. */
 __attribute__((constructor)) static void start(void) {
@@ -49,6 +54,39 @@ static void open_stores(hk_home *home) {
   hk_cancel_restore(cancel);
 }
 
+static hk_status start_observer(hk_home *home) {
+  int cancel = hk_cancel_disable();
+  hk_status status = hk_observer_init(&home->observer, &home->settings);
+  hk_cancel_restore(cancel);
+  const hk_observer *observer = &home->observer;
+  if (!status && (observer->trace || observer->metrics))
+    has_files = true;
+  return status;
+}
+
+static bool write_files(hk_cache *cache) {
+  return hk_observer_write_files(&cache->home.observer, &cache->home.counters);
+}
+
+/* After the program's atexit handlers, which may still launch. */
+__attribute__((destructor)) static void stop(void) {
+  if (!has_files) {
+    hk_journal_finish(false);
+    return;
+  }
+  bool is_written = true;
+  hk_lock();
+  for (hk_cache *cache = all; cache; cache = cache->next) {
+    if (cache->home.closed)
+      continue;
+    hk_unlock();
+    is_written &= write_files(cache);
+    hk_lock();
+  }
+  hk_journal_finish(is_written && !lacks_files);
+  hk_unlock();
+}
+
 hk_status hk_cache_create(const char *const *settings, hk_cache **out) {
   if (!out)
     return hk_fail(HK_ERROR_INVALID, "hk_cache_create: `out` is NULL");
@@ -58,7 +96,10 @@ hk_status hk_cache_create(const char *const *settings, hk_cache **out) {
     return hk_fail_memory();
   hk_home *home = &cache->home;
   hk_status status = hk_settings_read(settings, &home->settings);
+  if (!status)
+    status = start_observer(home);
   if (status) {
+    hk_settings_free(&home->settings);
     free(cache);
     return status;
   }
@@ -79,7 +120,12 @@ void hk_cache_destroy(hk_cache *cache) {
   if (!cache)
     return;
   int cancel = hk_cancel_disable();
+  hk_lock();
+  bool was_open = !cache->home.closed;
+  hk_unlock();
   hk_home_close(&cache->home);
+  if (was_open && !write_files(cache))
+    lacks_files = true;
   hk_cancel_restore(cancel);
 }
 
@@ -96,17 +142,35 @@ hk_status hk_cache_or_default(hk_cache *cache, hk_cache **out) {
   return HK_OK;
 }
 
-uint64_t hk_cache_stat(hk_cache *cache, hk_stat stat) {
-  if (!cache)
-    cache = atomic_load(&default_cache);
-  return cache ? hk_counters_read(&cache->home.counters, stat) : 0;
-}
-
-size_t hk_cache_notice(hk_cache *cache, char *buffer, size_t size) {
+/* Asking does not make the default cache. */
+static const hk_counters *counters_of(const hk_cache *cache) {
   static const hk_counters none;
   if (!cache)
     cache = atomic_load(&default_cache);
-  return hk_notice_copy(cache ? &cache->home.counters : &none, buffer, size);
+  return cache ? &cache->home.counters : &none;
+}
+
+uint64_t hk_cache_stat(hk_cache *cache, hk_stat stat) {
+  return hk_counters_read(counters_of(cache), stat);
+}
+
+size_t hk_cache_notice(hk_cache *cache, char *buffer, size_t size) {
+  return hk_notice_copy(counters_of(cache), buffer, size);
+}
+
+size_t hk_cache_metrics(hk_cache *cache, char *buffer, size_t size) {
+  return hk_metrics_spell(counters_of(cache), buffer, size);
+}
+
+hk_status hk_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user) {
+  hk_status status = hk_cache_or_default(cache, &cache);
+  if (!status) {
+    hk_lock();
+    cache->home.observer.listener = listener;
+    cache->home.observer.user = user;
+    hk_unlock();
+  }
+  return status;
 }
 
 size_t hk_cache_trim(hk_cache *cache, size_t keep) {

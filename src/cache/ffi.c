@@ -138,6 +138,11 @@ hk_status hk_ffi_cache_thaw(hk_cache *cache, hk_error **out_error) {
   return report(hk_cache_thaw(cache), out_error);
 }
 
+hk_status hk_ffi_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user,
+                              hk_error **out_error) {
+  return report(hk_cache_listen(cache, listener, user), out_error);
+}
+
 hk_status hk_ffi_kernel_signature(hk_kernel *kernel, const hk_param **out_params, size_t *out_count,
                                   hk_error **out_error) {
   return report(hk_kernel_signature(kernel, out_params, out_count), out_error);

@@ -9,6 +9,8 @@
 #include "base/in_use.h"
 #include "base/loader.h"
 #include "base/thread.h"
+#include "observe/journal.h"
+#include "observe/tally.h"
 #include "sequence/tree.h"
 #include "target/target.h"
 
@@ -35,6 +37,9 @@ static void in_child(void) {
   hk_trees_after_fork();
   hk_targets_after_fork();
   hk_workers_after_fork();
+  hk_journal_after_fork();
+  hk_rows_after_fork();
+  hk_tallies_after_fork();
   hk_unlock();
 }
 

@@ -4,6 +4,7 @@
 #include <hkcache/warmup.h>
 
 #include "kernel/handle.h"
+#include "observe/tally.h"
 
 typedef struct load_task {
   hk_task task;
@@ -87,6 +88,8 @@ hk_status hk_lookup_nowait(hk_def *def, hk_target *target, const hk_options *opt
   if (!status)
     status = ask(def, module, out, &blamed);
   hk_unlock();
+  if (*out && (*out)->row)
+    hk_tally_hit((*out)->row);
   if (status && !blamed)
     hk_handle_blame(def, target);
   if (status)

@@ -1,6 +1,7 @@
 /* hk_cache_refresh. Each module's key is made again from the files as they are now. If it is the
  * same, the pool hands back the artifact that the module has, and nothing else happens. */
 #include "cache/cache.h"
+#include "kernel/events.h"
 #include "kernel/handle.h"
 #include "kernel/signature.h"
 #include "target/supply.h"
@@ -43,6 +44,16 @@ static void note_failure(refresh *r, const hk_module *module) {
   r->failure = hk_failure_capture();
 }
 
+static hk_status refresh_module(const hk_def *def, hk_module *module) {
+  hk_inquiry inquiry;
+  hk_event_begin(&inquiry, def, module->target);
+  hk_status status = hk_module_refresh(module, def->declared->name, accept);
+  hk_unlock();
+  hk_event_end(&inquiry, HK_EVENT_REFRESH, status, module->target, module->options);
+  hk_lock();
+  return status;
+}
+
 static void refresh_program(hk_program *program, void *user) {
   refresh *r = user;
   /* Also for a program that has no module here yet, whose first lookup must see the edit. */
@@ -50,7 +61,7 @@ static void refresh_program(hk_program *program, void *user) {
   for (hk_module *module = program->family.modules; module; module = module->sibling) {
     if (module->target->home != r->home || module->target->stale)
       continue;
-    if (unreadable || hk_module_refresh(module, program->declared[0].name, accept))
+    if (unreadable || refresh_module(program->declared[0].def, module))
       note_failure(r, module);
   }
 }

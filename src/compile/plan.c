@@ -76,3 +76,18 @@ void hk_plan_free(hk_plan *plan) {
   hk_survey_free(&plan->survey);
   hk_includes_free(&plan->scan);
 }
+
+hk_record hk_plan_record(const hk_plan *plan) {
+  const hk_request *request = &plan->request;
+  return (hk_record){.key = plan->key,
+                     .backend = (char *)plan->job.backend->name,
+                     .form = (char *)plan->job.device->form,
+                     .architecture = plan->job.device->architecture,
+                     .name = (char *)request->name,
+                     .source = plan->job.unit->text,
+                     .flags = {(char **)request->flags, request->flag_count, false},
+                     .entries = {(char **)request->entries, request->entry_count, false},
+                     .toolchain = plan->survey.toolchain,
+                     .dependencies = plan->scan.dependencies,
+                     .dependency_count = plan->scan.count};
+}

@@ -30,6 +30,8 @@ typedef struct hk_plan {
 /* Call it without the miss mutex. The caller frees `out` even on failure. */
 hk_status hk_plan_make(hk_probes *probes, hk_files *files, const hk_job *job, hk_plan *out);
 void hk_plan_free(hk_plan *plan);
+/* The request as a record, with no system places and no build. It only borrows. */
+hk_record hk_plan_record(const hk_plan *plan);
 
 /* Why the key may not cover all that the result depends on, or NULL. */
 static inline const char *hk_plan_untracked(const hk_plan *plan) {

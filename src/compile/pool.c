@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "observe/inquiry.h"
 
 #define MAX_IDLE_BYTES ((size_t)256 << 20)
 
@@ -146,7 +147,8 @@ static hk_status find_or_obtain(hk_pool *pool, const hk_plan *plan, const hk_dig
     hk_artifact_unlist(rejected);
   hk_artifact *artifact;
   hk_status status = find_or_begin(pool, key, &artifact);
-  if (!status && artifact->flight.active) {
+  bool obtains = !status && artifact->flight.active;
+  if (obtains) {
     hk_unlock();
     status = hk_tiers_obtain(&pool->tiers, plan, rejected, &artifact->build, &artifact->origin);
     hk_lock();
@@ -155,6 +157,13 @@ static hk_status find_or_obtain(hk_pool *pool, const hk_plan *plan, const hk_dig
       destroy(artifact);
     else if (artifact->origin == HK_ORIGIN_UNSURE && !hk_plan_untracked(plan))
       hk_artifact_unlist(artifact);
+  }
+  if (!status && hk_inquiry_is_watched()) {
+    hk_unlock();
+    if (!obtains)
+      hk_history_explain(&pool->tiers.history, plan, HK_TIER_MEMORY);
+    hk_history_add(&pool->tiers.history, plan);
+    hk_lock();
   }
   *out = status ? NULL : artifact;
   return status;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "compile/replay.h"
+#include "observe/inquiry.h"
 #include "observe/notice.h"
 
 void hk_tiers_init(hk_tiers *tiers, hk_counters *counters) {
@@ -13,11 +14,13 @@ void hk_tiers_init(hk_tiers *tiers, hk_counters *counters) {
   hk_probes_init(&tiers->probes, tiers->directory || tiers->bundle_count, tiers->directory,
                  counters);
   hk_files_init(&tiers->files, counters);
+  hk_history_init(&tiers->history);
 }
 
 void hk_tiers_close(hk_tiers *tiers) {
   hk_probes_clear(&tiers->probes);
   hk_files_clear(&tiers->files);
+  hk_history_clear(&tiers->history);
   if (tiers->directory)
     tiers->directory->operations->close(tiers->directory);
   for (size_t i = 0; i < tiers->bundle_count; i++)
@@ -56,19 +59,24 @@ static bool read_record(hk_tiers *tiers, hk_store *store, const hk_plan *plan,
       trouble = HK_STAT_DAMAGED;
   }
   hk_text_free(&bytes);
+  if (status && trouble == HK_STAT_DAMAGED)
+    hk_inquiry_suspect(hk_last_error());
   if (status && !quiet)
     hk_notice_error(tiers->counters, trouble, "cannot use the entry for '%s' in '%s'",
                     plan->request.name, store->name);
   return found && !status;
 }
 
-static void take_build(hk_tiers *tiers, hk_store *store, hk_record *record, hk_build *out) {
+static void take_build(hk_tiers *tiers, hk_store *store, const hk_plan *plan, hk_record *record,
+                       hk_build *out) {
   *out = record->build;
   record->build = (hk_build){0};
   hk_record_free(record);
   hk_counters_add(tiers->counters, HK_STAT_DISK_HITS, 1);
   if (store != tiers->directory)
     hk_counters_add(tiers->counters, HK_STAT_BUNDLE_HITS, 1);
+  hk_history_explain(&tiers->history, plan,
+                     store == tiers->directory ? HK_TIER_DISK : HK_TIER_BUNDLE);
 }
 
 static bool fetch(hk_tiers *tiers, hk_store *store, const hk_plan *plan, bool quiet,
@@ -76,7 +84,7 @@ static bool fetch(hk_tiers *tiers, hk_store *store, const hk_plan *plan, bool qu
   hk_record record;
   if (!store || !read_record(tiers, store, plan, &plan->key, quiet, &record))
     return false;
-  take_build(tiers, store, &record, out);
+  take_build(tiers, store, plan, &record, out);
   return true;
 }
 
@@ -136,23 +144,38 @@ static bool fetch_without_compiler(hk_tiers *tiers, const hk_plan *plan, hk_text
     }
   }
   if (c.found)
-    take_build(tiers, c.store, &c.best, out);
+    take_build(tiers, c.store, plan, &c.best, out);
   *out_refusal = c.refusal;
   return c.found;
 }
 
 /* ---- Compiling and storing ---- */
 
+static void explain_compile(hk_tiers *tiers, const hk_plan *plan) {
+  if (hk_plan_untracked(plan)) {
+    hk_inquiry_explain(HK_TIER_COMPILER, HK_REASON_UNTRACKED, hk_plan_untracked(plan));
+    return;
+  }
+  hk_history_learn(&tiers->history, plan, tiers->directory, tiers->bundles, tiers->bundle_count);
+  hk_history_explain(&tiers->history, plan, HK_TIER_COMPILER);
+}
+
 static hk_status compile(hk_tiers *tiers, const hk_plan *plan, hk_build *out) {
   hk_status refusal = plan->job.may_compile ? plan->job.may_compile(plan->job.user) : HK_OK;
-  if (refusal)
+  explain_compile(tiers, plan);
+  if (refusal) {
+    hk_inquiry_refuse();
     return refusal;
+  }
   hk_counters_add(tiers->counters, plan->job.unit->generate ? HK_STAT_GENERATED : HK_STAT_COMPILES,
                   1);
   if (!(out->signatures = calloc(plan->request.entry_count, sizeof *out->signatures)))
     return hk_fail_memory();
   out->signature_count = plan->request.entry_count;
-  return plan->job.backend->compile(plan->job.device, &plan->request, out);
+  hk_stopwatch watch = hk_work_begin(HK_WORK_COMPILE);
+  hk_status status = plan->job.backend->compile(plan->job.device, &plan->request, out);
+  hk_work_end(watch);
+  return status;
 }
 
 /* Fails unless the compiler saw just what the plan says, from start to end. */
@@ -175,25 +198,13 @@ static hk_status confirm(hk_tiers *tiers, const hk_plan *plan, const hk_build *b
 }
 
 static hk_status encode(const hk_plan *plan, const hk_build *build, hk_text *out) {
-  const hk_request *request = &plan->request;
   hk_strings places = {0};
   for (size_t i = 0; i < plan->survey.place_count; i++)
     if (plan->survey.places[i].kind & HK_PLACE_SYSTEM)
       hk_strings_add(&places, plan->survey.places[i].path);
-  /* This record only borrows. */
-  const hk_record record = {.key = plan->key,
-                            .backend = (char *)plan->job.backend->name,
-                            .form = (char *)plan->job.device->form,
-                            .architecture = plan->job.device->architecture,
-                            .name = (char *)request->name,
-                            .source = plan->job.unit->text,
-                            .flags = {(char **)request->flags, request->flag_count, false},
-                            .entries = {(char **)request->entries, request->entry_count, false},
-                            .toolchain = plan->survey.toolchain,
-                            .system_places = places,
-                            .dependencies = plan->scan.dependencies,
-                            .dependency_count = plan->scan.count,
-                            .build = *build};
+  hk_record record = hk_plan_record(plan);
+  record.system_places = places;
+  record.build = *build;
   hk_status status = places.failed ? hk_fail_memory() : hk_record_encode(&record, out);
   hk_strings_free(&places);
   return status;

@@ -4,7 +4,7 @@
 #ifndef HK_COMPILE_TIERS_H
 #define HK_COMPILE_TIERS_H
 
-#include "compile/plan.h"
+#include "compile/history.h"
 
 /* The stores are set before first use, and owned from then on. */
 typedef struct hk_tiers {
@@ -14,6 +14,7 @@ typedef struct hk_tiers {
 
   hk_probes probes;
   hk_files files;
+  hk_history history;
   hk_counters *counters;
 } hk_tiers;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "kernel/events.h"
 #include "kernel/signature.h"
 
 _Static_assert(offsetof(hk_kernel, cell) <= sizeof(hk_no_node), "markers must cover the key");
@@ -14,6 +15,7 @@ static size_t hash_of(const void *node) {
 
 /* At most one slot in eight is taken, so 15 of 16 hits need one probe. */
 hk_table hk_handles = HK_TABLE_INIT(hash_of, hk_table_retire, 8);
+hk_table hk_recorded_handles = HK_TABLE_INIT(hash_of, hk_table_retire, 8);
 
 void hk_handle_blame(const hk_def *def, const hk_target *target) {
   hk_error_prefix("kernel '%s' on %s", def->declared->name, target->name);
@@ -24,16 +26,19 @@ static hk_status add(hk_def *def, hk_module *module, hk_kernel **out) {
   hk_kernel *kernel = malloc(sizeof *kernel);
   if (!kernel)
     return hk_fail_memory();
-  *kernel = (hk_kernel){.site = {(uintptr_t)module->target, module->options},
-                        .def = def,
-                        .target = module->target,
-                        .cell = def->bound ? &no_function : &module->cells[def->declared->index],
-                        .module = module,
-                        .next_of_def = def->handles};
+  hk_row *row = hk_row_of(def, module->target, module->options);
+  *kernel =
+      (hk_kernel){.site = {(uintptr_t)module->target, module->options},
+                  .def = def,
+                  .target = module->target,
+                  .cell = def->bound || row ? &no_function : &module->cells[def->declared->index],
+                  .module = module,
+                  .row = row,
+                  .next_of_def = def->handles};
   kernel->arity =
       (uint32_t)module->artifact->build.signatures[def->declared->index].param_count - def->bound;
   module->was_cast |= def->declared->is_inferred;
-  hk_status status = hk_table_insert(&hk_handles, kernel);
+  hk_status status = hk_table_insert(hk_handles_of(module->target), kernel);
   if (status) {
     free(kernel);
     return status;
@@ -72,7 +77,7 @@ hk_status hk_handle_get(hk_def *def, hk_module *module, hk_kernel **out) {
 static void withdraw(hk_kernel *kernel) {
   __atomic_store_n(&kernel->site.target, HK_SITE_VACANT, __ATOMIC_RELAXED);
   hk_list_remove(&kernel->in_target);
-  hk_table_remove(&hk_handles, kernel);
+  hk_table_remove(hk_handles_of(kernel->target), kernel);
 }
 
 void hk_handles_drop(hk_target *target) {

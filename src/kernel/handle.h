@@ -1,4 +1,4 @@
-/* Handles, and the process's one table of them. */
+/* Handles, and the process's tables of them. */
 #ifndef HK_KERNEL_HANDLE_H
 #define HK_KERNEL_HANDLE_H
 
@@ -9,8 +9,9 @@ struct hk_kernel {
   hk_site_key site; /* read by call sites; its `options` is also part of the table's key */
   hk_def *def;
   hk_target *target;
-  const hk_cell *cell; /* the entry's; for a closure, one that stays empty */
+  const hk_cell *cell; /* the entry's; for a closure or with a `row`, one that stays empty */
   hk_module *module;
+  hk_row *row; /* NULL unless its cache records hits and launches */
 
   /* Guarded by the miss mutex. */
   hk_kernel *next_of_def;
@@ -28,7 +29,13 @@ typedef struct hk_key {
   const hk_options *options;
 } hk_key;
 
-extern HK_HIDDEN hk_table hk_handles;
+/* Handles with a `row` are in the second. So the hit path misses them, and need not ask whether it
+ * is being watched. */
+extern HK_HIDDEN hk_table hk_handles, hk_recorded_handles;
+
+static inline hk_table *hk_handles_of(const hk_target *target) {
+  return target->home->observer.records ? &hk_recorded_handles : &hk_handles;
+}
 
 /* Each part of the key brings its hash along, so there is nothing to mix. */
 static inline size_t hk_key_hash(hk_key key) {
@@ -44,10 +51,11 @@ static inline bool hk_key_matches(const void *node, const void *wanted) {
 
 /* Needs a read section or the miss mutex. The definition and the target must not be NULL. */
 static inline __attribute__((always_inline)) hk_kernel *hk_handle_find(hk_key key) {
-  return hk_table_find(&hk_handles, hk_key_hash(key), hk_key_matches, &key);
+  return hk_table_find(hk_handles_of(key.target), hk_key_hash(key), hk_key_matches, &key);
 }
 
-/* The table's answer, for any thread and without the miss mutex; NULL if it has none. */
+/* The table's answer, for any thread and without the miss mutex; NULL if it has none. A
+ * handle that it finds is a hit. */
 hk_kernel *hk_handle_peek(hk_key key);
 
 /* Puts the kernel's and the target's names before this thread's message. */

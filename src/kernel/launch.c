@@ -3,6 +3,9 @@
 #include "kernel/config.h"
 #include "kernel/recorder.h"
 #include "kernel/resolve.h"
+#include "observe/clock.h"
+#include "observe/tally.h"
+#include "target/timers.h"
 
 /* The cell's function, now named in `slot`; or NULL, with the slot free, if it has none. */
 static const hk_function *claim(hk_module *module, size_t index, hk_slot *slot) {
@@ -14,9 +17,42 @@ static const hk_function *claim(hk_module *module, size_t index, hk_slot *slot) 
   return NULL;
 }
 
+static inline hk_status call_backend(const hk_kernel *kernel, const hk_function *function,
+                                     const hk_launch_config *config, void *const *args,
+                                     const hk_extras *extras) {
+  if (config && (config->flags || config->extension))
+    return kernel->target->backend->launch_extended(function, config, extras, args);
+  return extras->is_empty ? HK_OK : function->launch(function, config, args);
+}
+
+/* A host kernel may fork, so nothing of the journal is held across the call. */
+static hk_status call_and_record(const hk_kernel *kernel, const hk_function *function,
+                                 const hk_launch_config *config, void *const *args,
+                                 const hk_extras *extras, uint64_t start) {
+  hk_target *target = kernel->target;
+  bool is_batched = hk_local.is_submitting;
+  uint64_t handed = hk_clock_now(), own = hk_clock_between(start, handed);
+  hk_timer *timer = NULL;
+  if (HK_UNLIKELY(target->home->observer.times_device) && config && !extras->is_empty) {
+    timer = hk_timer_start(target, kernel->row, config->stream);
+    handed = hk_clock_now();
+  }
+  hk_local.is_submitting = false;
+  hk_status status = call_backend(kernel, function, config, args, extras);
+  hk_span span = {.start_ns = handed - own,
+                  .driver_ns = hk_clock_between(handed, hk_clock_now()),
+                  .own_ns = own < UINT32_MAX ? (uint32_t)own : UINT32_MAX};
+  hk_local.is_submitting = is_batched;
+  if (timer)
+    hk_timer_stop(target, timer, !status);
+  if (!status)
+    hk_tally_launch(kernel->row, span, is_batched);
+  return status;
+}
+
 /* Works for any thread, also from inside a host kernel. An empty launch only checks the handle. */
 static hk_status run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
-                     const hk_extras *extras) {
+                     const hk_extras *extras, uint64_t start) {
   hk_slot *slot = hk_in_use_claim();
   if (!slot) {
     hk_extras_fail(extras);
@@ -26,35 +62,46 @@ static hk_status run(hk_kernel *kernel, const hk_launch_config *config, void *co
   hk_status status = function ? HK_OK : hk_handle_revive(kernel, slot, &function);
   if (status)
     hk_extras_fail(extras);
-  if (!status && config && (config->flags || config->extension))
-    status = kernel->target->backend->launch_extended(function, config, extras, args);
-  else if (!status && !extras->is_empty)
-    status = function->launch(function, config, args);
+  else if (kernel->row)
+    status = call_and_record(kernel, function, config, args, extras, start);
+  else
+    status = call_backend(kernel, function, config, args, extras);
   hk_in_use_set(slot, NULL);
   return status;
 }
 
-static HK_NOINLINE hk_status launch_general(hk_kernel *kernel, const hk_launch_config *config,
-                                            void *const *args) {
-  if (!kernel)
-    return hk_error_raise_lookup();
+static hk_status check_and_run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
+                               uint64_t start) {
   hk_def *def = kernel->def;
   hk_extras extras = {0};
-  hk_status status = config ? hk_config_check(config, kernel->target->backend, &extras) : HK_OK;
+  hk_status status = config && !hk_config_is_plain_line(config)
+                         ? hk_config_check(config, kernel->target->backend, &extras)
+                         : HK_OK;
   if (status) {
     hk_extras_fail(&extras);
     hk_handle_blame(def, kernel->target);
     return status;
   }
   if (!def->bound)
-    return run(kernel, config, args, &extras);
+    return run(kernel, config, args, &extras, start);
 
   void *all[def->bound + def->arity];
   for (size_t i = 0; i < def->bound; i++)
     all[i] = def->values + def->declared->offsets[i];
   for (size_t i = 0; i < def->arity; i++)
     all[def->bound + i] = args[i];
-  return run(kernel, config, all, &extras);
+  return run(kernel, config, all, &extras, start);
+}
+
+static HK_NOINLINE hk_status launch_general(hk_kernel *kernel, const hk_launch_config *config,
+                                            void *const *args) {
+  if (!kernel)
+    return hk_error_raise_lookup();
+  hk_row *row = kernel->row;
+  hk_status status = check_and_run(kernel, config, args, row ? hk_clock_now() : 0);
+  if (status && row)
+    hk_tally_failed_launch(row);
+  return status;
 }
 
 static inline __attribute__((always_inline)) hk_status

@@ -5,6 +5,7 @@
 #include "base/keyed.h"
 #include "base/rcu.h"
 #include "kernel/resolve.h"
+#include "observe/tally.h"
 
 static HK_NOINLINE hk_kernel *miss(hk_def *def, hk_target *target, const hk_options *options) {
   hk_kernel *kernel = NULL;
@@ -23,13 +24,22 @@ static HK_NOINLINE hk_kernel *miss(hk_def *def, hk_target *target, const hk_opti
 }
 
 hk_kernel *hk_handle_peek(hk_key key) {
-  hk_rcu_enter();
+  unsigned long *reader = hk_local.reader;
+  bool is_outermost = hk_rcu_try_enter(reader);
+  if (!is_outermost)
+    hk_rcu_enter();
   hk_kernel *kernel = hk_handle_find(key);
-  hk_rcu_leave();
+  if (is_outermost)
+    hk_rcu_leave_entered(reader);
+  else
+    hk_rcu_leave();
+  if (kernel && kernel->row)
+    hk_tally_hit(kernel->row);
   return kernel;
 }
 
-/* For a thread's first call, a caller inside a read section, and a kernel without membarrier. */
+/* For a thread's first call, a caller inside a read section, a kernel without membarrier, and a
+ * cache that records its hits. */
 static HK_NOINLINE hk_kernel *lookup_general(hk_def *def, hk_target *target,
                                              const hk_options *options) {
   hk_kernel *kernel = def && target ? hk_handle_peek((hk_key){def, target, options}) : NULL;
@@ -48,7 +58,7 @@ static HK_NOINLINE hk_kernel *probe_on(hk_def *def, hk_target *target, const hk_
     }
   } while (kernel != (void *)&hk_table_empty);
   hk_rcu_leave_entered(reader);
-  return miss(def, target, options);
+  return lookup_general(def, target, options);
 }
 
 /* Budget: 40 instructions with the caller's. Every way out but the hit is a tail call. */

@@ -1,32 +1,42 @@
 #include "kernel/resolve.h"
 
 #include "base/in_use.h"
+#include "kernel/events.h"
 #include "target/supply.h"
 
-/* What these paths save on the way in, since backends may recover from failures of their own. */
+/* A general path's stay under the miss mutex. */
 typedef struct visit {
-  hk_failure *before;
+  const hk_def *def;
+  hk_target *target;
+  const hk_options *options;
+  hk_failure *before; /* backends may recover from failures of their own */
   int cancel;
+  hk_inquiry inquiry;
 } visit;
 
-static visit begin_visit(void) {
-  visit saved = {hk_failure_capture(), hk_cancel_disable()};
+static void begin_visit(const hk_def *def, hk_target *target, const hk_options *options,
+                        visit *out) {
+  *out = (visit){def, target, options, hk_failure_capture(), .cancel = hk_cancel_disable()};
+  hk_event_begin(&out->inquiry, def, target);
   hk_lock();
-  return saved;
 }
 
-static hk_status end_visit(visit saved, hk_status status, const hk_def *def,
-                           const hk_target *target) {
+static void begin_handles_visit(const hk_kernel *kernel, visit *out) {
+  begin_visit(kernel->def, kernel->target, kernel->site.options, out);
+}
+
+static hk_status end_visit(visit *v, hk_event_kind kind, hk_status status) {
   hk_unlock();
   if (status) {
-    hk_handle_blame(def, target);
-    hk_failure_release(saved.before);
+    hk_handle_blame(v->def, v->target);
+    hk_failure_release(v->before);
   } else {
-    hk_failure_restore(saved.before);
+    hk_failure_restore(v->before);
   }
   hk_images_collect();
   hk_retired_collect();
-  hk_cancel_restore(saved.cancel);
+  hk_event_end(&v->inquiry, kind, status, v->target, v->options);
+  hk_cancel_restore(v->cancel);
   return status;
 }
 
@@ -42,9 +52,10 @@ hk_kernel *hk_handle_resolve(hk_def *def, hk_target *target, const hk_options *o
   hk_counters_add(&target->home->counters, HK_STAT_MISSES, 1);
   hk_kernel *kernel = NULL;
   hk_module *module;
-  visit saved = begin_visit();
+  visit v;
+  begin_visit(def, target, options, &v);
   hk_status status = prepare(def, target, options, true, &module);
-  end_visit(saved, status ? status : hk_handle_get(def, module, &kernel), def, target);
+  end_visit(&v, HK_EVENT_MISS, status ? status : hk_handle_get(def, module, &kernel));
   return kernel;
 }
 
@@ -52,42 +63,46 @@ hk_status hk_def_compile(hk_def *def, hk_target *target, const hk_options *optio
   if (!def || !target)
     return hk_fail(HK_ERROR_INVALID, "hk_def_compile: `%s` is NULL", def ? "target" : "def");
   hk_module *module;
-  visit saved = begin_visit();
+  visit v;
+  begin_visit(def, target, options, &v);
   hk_status status = prepare(def, target, options, false, &module);
   if (!status)
     status = hk_handle_check(def->declared, module, module->artifact);
-  return end_visit(saved, status, def, target);
+  return end_visit(&v, HK_EVENT_PREPARE, status);
 }
 
 hk_status hk_handle_revive(hk_kernel *kernel, hk_slot *slot, const hk_function **out) {
   const hk_declared *declared = kernel->def->declared;
   hk_module *module = kernel->module;
-  visit saved = begin_visit();
+  visit v;
+  begin_handles_visit(kernel, &v);
   hk_status status = hk_module_ready(module, declared->name, true);
   if (!status) {
     hk_in_use_set(slot, *out = &module->image->functions[declared->index]);
     hk_cell_warm(module, declared->index, *out);
   }
-  return end_visit(saved, status, kernel->def, kernel->target);
+  return end_visit(&v, HK_EVENT_RELOAD, status);
 }
 
 hk_status hk_kernel_pin(hk_kernel *kernel) {
   if (!kernel)
     return hk_error_raise_lookup();
-  visit saved = begin_visit();
+  visit v;
+  begin_handles_visit(kernel, &v);
   hk_status status = hk_module_ready(kernel->module, kernel->def->declared->name, true);
   kernel->pins += !status;
   kernel->module->pins += !status;
-  return end_visit(saved, status, kernel->def, kernel->target);
+  return end_visit(&v, HK_EVENT_RELOAD, status);
 }
 
 hk_status hk_kernel_unpin(hk_kernel *kernel) {
   if (!kernel)
     return hk_error_raise_lookup();
-  visit saved = begin_visit();
+  visit v;
+  begin_handles_visit(kernel, &v);
   hk_status status =
       kernel->pins ? HK_OK : hk_fail(HK_ERROR_INVALID, "it is not pinned; unpin once for each pin");
   kernel->pins -= !status;
   kernel->module->pins -= !status;
-  return end_visit(saved, status, kernel->def, kernel->target);
+  return end_visit(&v, HK_EVENT_RELOAD, status);
 }

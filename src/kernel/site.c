@@ -46,13 +46,14 @@ hk_def *hk_site_define(hk_site *site, const char *text, const hk_entry *entry) {
 }
 
 /* A way is filled only while it is vacant. A site with three keys thus stops writing, and its third
- * key costs one table lookup, where refilling would make all threads fight over the cache line. */
+ * key costs one table lookup, where refilling would make all threads fight over the cache line.
+ * Hits that are to be counted must come here too. */
 hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *options) {
   hk_kernel *kernel =
       hk_cached_lookup(__atomic_load_n(&site->def, __ATOMIC_ACQUIRE), target, options);
   for (size_t i = 0; kernel && i < HK_LENGTH(site->ways); i++) {
     const hk_site_key *way = __atomic_load_n(&site->ways[i], __ATOMIC_ACQUIRE);
-    if (__atomic_load_n(&way->target, __ATOMIC_RELAXED) == HK_SITE_VACANT &&
+    if (__atomic_load_n(&way->target, __ATOMIC_RELAXED) == HK_SITE_VACANT && !kernel->row &&
         __atomic_compare_exchange_n(&site->ways[i], &way, &kernel->site, false, __ATOMIC_ACQ_REL,
                                     __ATOMIC_ACQUIRE))
       break;

@@ -19,6 +19,11 @@ static inline size_t hk_bucket_of(uint64_t ns) {
   return bucket < HK_BUCKETS ? bucket : HK_BUCKETS - 1;
 }
 
+static inline void hk_histogram_add(hk_histogram *histogram, uint64_t ns) {
+  histogram->sum += ns;
+  histogram->buckets[hk_bucket_of(ns)]++;
+}
+
 /* The least value in a bucket. HK_BUCKETS itself is allowed. */
 uint64_t hk_bucket_start(size_t bucket);
 

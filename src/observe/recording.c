@@ -31,30 +31,43 @@ static hk_status read_bytes(int fd, const char *path, hk_recording *out) {
   return HK_OK;
 }
 
+static hk_recorded_row *row_at(const hk_recording *r, size_t index) {
+  return index < r->row_count && r->rows[index].kernel ? &r->rows[index] : NULL;
+}
+
+static bool has_names(const hk_row_record *record) {
+  size_t count = 0;
+  for (const char *at = record->names; at < (const char *)record + record->head.size; at++)
+    count += !*at;
+  return count >= 3 + (size_t)record->flag_count;
+}
+
+static const char *take_name(const char **at) {
+  const char *name = *at;
+  *at += strlen(name) + 1;
+  return name;
+}
+
 /* Each of these skips a record that is not whole, and is false only if memory runs out. */
 
-static bool add_row(hk_recording *r, hk_row_record *record) {
-  const char *end = (char *)record + record->head.size, *names[3], *at = record->names;
-  if (record->head.size < sizeof *record + 2 || end[-1] || end[-2] ||
-      record->head.row < r->row_count)
+static bool add_row(hk_recording *r, const hk_row_record *record) {
+  if (!has_names(record) || row_at(r, record->head.row))
     return true;
-  for (size_t i = 0; i < HK_LENGTH(names); i++, at += strlen(at) + 1) {
-    if (at >= end - 1)
-      return true;
-    names[i] = at;
-  }
   while (r->row_count <= record->head.row) {
     if (!hk_array_grow(r->rows, r->row_count))
       return false;
     r->rows[r->row_count++] = (hk_recorded_row){0};
   }
   hk_recorded_row *row = &r->rows[record->head.row];
-  *row = (hk_recorded_row){names[0], names[1], names[2], .misses = record->counts};
-  for (; at < end && *at; at += strlen(at) + 1) {
-    if (!hk_array_grow(row->flags, row->flag_count))
-      return false;
-    row->flags[row->flag_count++] = at;
-  }
+  if (!(row->flags = calloc(record->flag_count + 1, sizeof *row->flags)))
+    return false;
+  const char *at = record->names;
+  row->kernel = take_name(&at);
+  row->backend = take_name(&at);
+  row->target = take_name(&at);
+  while (row->flag_count < record->flag_count)
+    row->flags[row->flag_count++] = take_name(&at);
+  row->misses = record->counts;
   return true;
 }
 
@@ -92,10 +105,6 @@ static bool add_event(hk_recording *r, hk_event_record *event) {
   r->events[r->event_count++] = event;
   see_time(r, event->whole.start_ns + event->whole.ns);
   return true;
-}
-
-static hk_recorded_row *row_at(const hk_recording *r, size_t index) {
-  return index < r->row_count && r->rows[index].kernel ? &r->rows[index] : NULL;
 }
 
 /* In a process that runs on, a block may have gained spans of rows that came after the read. */

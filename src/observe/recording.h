@@ -6,7 +6,7 @@
 #include "observe/records.h"
 
 typedef struct hk_recorded_row {
-  const char *kernel, *backend, *target; /* NULL in a row that the process died in making */
+  const char *kernel, *backend, *target; /* NULL in a row that the process never wrote */
   const char **flags;
   size_t flag_count;
   hk_miss_counts misses;

@@ -56,7 +56,8 @@ typedef struct hk_miss_counts {
 typedef struct hk_row_record {
   hk_record_head head;
   hk_miss_counts counts;
-  char names[]; /* kernel, backend, target and each flag, each with its NUL; then one more NUL */
+  uint32_t flag_count;
+  char names[]; /* kernel, backend, target and each flag, each with its NUL */
 } hk_row_record;
 
 typedef struct hk_use_counts {

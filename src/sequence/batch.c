@@ -5,6 +5,9 @@
 #include <stdlib.h>
 
 #include "backends/graph.h"
+#include "base/thread.h"
+#include "observe/clock.h"
+#include "observe/tally.h"
 #include "target/replay.h"
 
 hk_status hk_batch_create(hk_target *target, hk_batch **out) {
@@ -83,8 +86,25 @@ static bool spell_key(hk_batch *batch) {
   return true;
 }
 
+_Static_assert(HK_GRAPH_MIN_NODES > 1 && HK_GRAPH_MAX_NODES <= UINT16_MAX, "see hk_span.batched");
+
+static void tally_graph(const hk_batch *batch, uint64_t start, uint64_t handed) {
+  const hk_recorded *record = first_record(batch);
+  const hk_span span = {.start_ns = start,
+                        .driver_ns = hk_clock_between(handed, hk_clock_now()),
+                        .own_ns = (uint32_t)hk_clock_between(start, handed),
+                        .batched = (uint16_t)batch->count};
+  const hk_span share = {.driver_ns = span.driver_ns / batch->count,
+                         .own_ns = span.own_ns / span.batched};
+  bool has_span = hk_tally_graph(record->kernel->row, span);
+  for (size_t i = 0; i < batch->count; i++, record = hk_recorded_next(record))
+    hk_tally_node(record->kernel->row, share, has_span);
+}
+
 static hk_status try_graph(hk_batch *batch, void *stream, bool *out_launched) {
   hk_target *target = batch->target;
+  bool records = target->home->observer.records;
+  uint64_t start = records ? hk_clock_now() : 0;
   uintptr_t queue = target->backend->graphs->queue_of(stream);
   bool replaced = false;
   int cancel = hk_cancel_disable();
@@ -93,8 +113,11 @@ static hk_status try_graph(hk_batch *batch, void *stream, bool *out_launched) {
                         ? hk_graph_claim(target, queue, batch->nodes, batch->count, &replaced)
                         : NULL;
   hk_unlock();
+  uint64_t handed = records ? hk_clock_now() : 0;
   hk_status status =
       graph ? hk_graph_replay(graph, first_record(batch), stream, out_launched) : HK_OK;
+  if (records && *out_launched)
+    tally_graph(batch, start, handed);
   if (status)
     hk_error_prefix("all %zu launches of the batch were queued on %s", batch->count, target->name);
   if (replaced)
@@ -142,8 +165,10 @@ hk_status hk_batch_submit(hk_batch *batch, void *stream) {
   bool launched = false;
   if (may_have_graph(batch) && reserve_nodes(batch))
     status = try_graph(batch, stream, &launched);
+  hk_local.is_submitting = true;
   if (!launched)
     status = launch_each(batch, stream);
+  hk_local.is_submitting = false;
   empty(batch);
   batch->accepts = (uintptr_t)batch->target;
   return status;

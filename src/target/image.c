@@ -5,6 +5,7 @@
 
 #include "base/in_use.h"
 #include "target/graphs.h"
+#include "target/timers.h"
 
 static hk_list retired = HK_LIST_INIT(retired);
 
@@ -38,9 +39,11 @@ hk_status hk_image_load(hk_target *target, hk_artifact *artifact, const hk_unit 
   if (status)
     return status;
   hk_image *image = allocate(artifact, unit);
+  hk_stopwatch watch = hk_work_begin(HK_WORK_LOAD);
   status = image ? target->backend->load(target->device, &artifact->build, image->functions,
                                          &image->loaded)
                  : hk_fail_memory();
+  hk_work_end(watch);
   if (status) {
     free(image);
     hk_target_leave(target);
@@ -76,6 +79,7 @@ static void unload(hk_image *image) {
   hk_failure *before = hk_failure_capture();
   if (!target->is_orphan)
     target->backend->unload(target->device, image->loaded);
+  hk_timers_finish(target);
   hk_failure_restore(before);
   hk_counters_add(&target->home->counters, HK_STAT_LOADED, -1);
   hk_lock();

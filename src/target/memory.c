@@ -1,7 +1,7 @@
 #include <hkcache/memory.h>
 
 #include "base/error.h"
-#include "target/target.h"
+#include "target/timers.h"
 
 typedef enum operation { ALLOC, FREE, WRITE, READ, SYNC } operation;
 
@@ -33,6 +33,8 @@ static hk_status perform(const char *caller, hk_target *target, operation what, 
   hk_status status = hk_target_enter(target);
   if (!status) {
     status = call_backend(target, what, to, from, bytes);
+    if (what == READ || what == SYNC)
+      hk_timers_finish(target);
     hk_target_leave(target);
   }
   hk_cancel_restore(cancel);

@@ -78,6 +78,7 @@ static hk_status load(errand *e, bool may_rebuild) {
   hk_status status = load_once(e);
   if (may_rebuild && blames_artifact(status) && (is_stored(e->artifact) || is_stored(e->output))) {
     hk_unlock();
+    hk_inquiry_suspect("its stored code does not load");
     hk_notice_error(e->artifact->pool->counters, HK_STAT_DAMAGED,
                     "the stored code of '%s' does not load", e->job.unit->name);
     hk_lock();
@@ -134,10 +135,17 @@ static hk_status fly(hk_module *module, const char *kernel, bool wants_image) {
   errand e;
   begin(module, kernel, &e);
   hk_status status = HK_OK;
-  if (module->artifact)
-    e.artifact = hk_artifact_retain(module->artifact);
-  else
+  if (!module->artifact) {
     status = obtain(&e, false);
+  } else {
+    e.artifact = hk_artifact_retain(module->artifact);
+    if (module->has_run)
+      hk_inquiry_explain(HK_TIER_MEMORY, HK_REASON_EVICTED,
+                         "its module was unloaded by max_loaded or a trim");
+    else
+      hk_inquiry_explain(HK_TIER_MEMORY, HK_REASON_FIRST_USE,
+                         "first use of code that was prepared");
+  }
   if (!status && wants_image)
     status = load(&e, !module->has_run);
 
@@ -153,8 +161,10 @@ static hk_status fly(hk_module *module, const char *kernel, bool wants_image) {
 hk_status hk_module_ready(hk_module *module, const char *kernel, bool wants_image) {
   hk_status status = hk_target_check(module->target);
   while (!status && (wants_image ? !module->image : !module->artifact)) {
-    if (module->failure)
+    if (module->failure) {
+      hk_inquiry_repeat_failure();
       return hk_failure_raise(module->failure);
+    }
     status =
         module->flight.active ? hk_flight_wait(&module->flight) : fly(module, kernel, wants_image);
     if (!status)

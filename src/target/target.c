@@ -185,6 +185,7 @@ static hk_target *add(hk_target *fresh) {
   fresh->device->owner = fresh;
   hk_list_init(&fresh->modules);
   hk_list_init(&fresh->handles);
+  hk_list_init(&fresh->timers);
   hk_list_append(&live, &fresh->link);
   return fresh;
 }

@@ -10,6 +10,7 @@
 #include "backends/backend.h"
 #include "base/workers.h"
 #include "compile/pool.h"
+#include "observe/observer.h"
 
 typedef struct hk_freeze {
   bool is_on;
@@ -21,6 +22,7 @@ typedef struct hk_freeze {
 typedef struct hk_home {
   hk_settings settings;
   hk_counters counters;
+  hk_observer observer;
   hk_pool pool;
   void (*drop_handles)(hk_target *target); /* called under the miss mutex as a target goes stale */
   _Atomic uint64_t clock;                  /* orders the uses of modules */
@@ -43,6 +45,7 @@ struct hk_target {
    * has each operation in progress. */
   hk_device *device;
   atomic_size_t holds;
+  atomic_size_t timer_count;
 
   /* The rest is guarded by the miss mutex. */
   const char *stale; /* NULL while it is open; then the reason, and the remedy */
@@ -52,6 +55,7 @@ struct hk_target {
   hk_list link;    /* among all live targets, or all closed ones */
   hk_list modules; /* of hk_module */
   hk_list handles; /* of hk_kernel */
+  hk_list timers;  /* see timers.h */
   struct hk_graph_cache *graphs; /* NULL until a batch wants one, and once it is stale */
 };
 

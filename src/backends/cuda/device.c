@@ -202,6 +202,7 @@ const hk_backend hk_backend_cuda = {
     .extensions = 1 << HK_EXTENSION_CUDA_CLUSTER | 1 << HK_EXTENSION_CUDA_ATTRIBUTES,
     .launch_flags = HK_LAUNCH_COOPERATIVE | HK_LAUNCH_PROGRAMMATIC,
     .graphs = &hk_cuda_graphs,
+    .timer = &hk_cuda_timer,
     .open = open_device,
     .close = close_device,
     .is_alive = is_alive,

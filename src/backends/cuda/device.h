@@ -105,6 +105,7 @@ hk_status hk_cuda_shape(const hk_function *function, const hk_launch_config *con
                         CUlaunchConfig *out);
 
 extern const struct hk_graph_ops hk_cuda_graphs;
+extern const struct hk_timer_ops hk_cuda_timer;
 
 hk_status hk_cuda_alloc(hk_device *base, size_t bytes, void **out);
 void hk_cuda_free(hk_device *base, void *memory);

@@ -14,6 +14,10 @@
 static const hk_symbol symbols[] = {
     {"cuFuncLoad", offsetof(hk_cuda_driver, function_load), true},
     {"cuFuncGetParamInfo", offsetof(hk_cuda_driver, function_param), true},
+    {"cuEventCreate", offsetof(hk_cuda_driver, event_create), true},
+    {"cuEventRecord", offsetof(hk_cuda_driver, event_record), true},
+    {"cuEventDestroy_v2", offsetof(hk_cuda_driver, event_destroy), true},
+    {"cuEventElapsedTime", offsetof(hk_cuda_driver, event_time), true},
     HK_CUDA_DRIVER_SYMBOLS(SYMBOL)};
 
 /* Published by compare-and-swap: a lock could be inherited, held, by a forked child. */

@@ -57,6 +57,11 @@ typedef struct hk_cuda_driver {
   CUresult (*function_load)(CUfunction); /* cuFuncLoad; NULL before CUDA 12.4 */
   /* cuFuncGetParamInfo; likewise */
   CUresult (*function_param)(CUfunction, size_t index, size_t *out_offset, size_t *out_size);
+  /* Only timers need these. */
+  __typeof__(cuEventCreate) *event_create;
+  __typeof__(cuEventRecord) *event_record;
+  __typeof__(cuEventDestroy_v2) *event_destroy;
+  CUresult (*event_time)(float *out_milliseconds, CUevent start, CUevent end);
 } hk_cuda_driver;
 
 /* For a call that gives something back, whose failure nobody else could make good. Only a lack of

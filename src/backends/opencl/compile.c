@@ -71,7 +71,7 @@ hk_status hk_opencl_compile(hk_device *device, const hk_request *request, hk_bui
   /* Drivers disagree on which binary is whose when a program is built for only some of its
    * context's devices. In the library's own context there is no doubt. */
   hk_opencl_context *own;
-  hk_status status = hk_opencl_context_acquire(NULL, context->device, &own);
+  hk_status status = hk_opencl_context_acquire(NULL, context->device, false, &own);
   if (!status)
     status = compile_in(own, request, out);
   hk_opencl_context_release(own);

@@ -105,7 +105,8 @@ static hk_status create_own(hk_opencl_context *c, cl_platform_id platform) {
   return hk_opencl_check(error, "clCreateContext");
 }
 
-static hk_status set_up(hk_opencl_context *c, cl_context adopted, cl_device_id device) {
+static hk_status set_up(hk_opencl_context *c, cl_context adopted, cl_device_id device,
+                        bool is_timed) {
   cl_platform_id platform;
   cl_int error = hk_cl.GetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
   if (error == CL_INVALID_DEVICE)
@@ -123,7 +124,8 @@ static hk_status set_up(hk_opencl_context *c, cl_context adopted, cl_device_id d
   status = adopted ? adopt(c, adopted) : create_own(c, platform);
   if (status)
     return status;
-  c->queue = hk_cl.CreateCommandQueue(c->context, device, 0, &error);
+  c->queue = hk_cl.CreateCommandQueue(c->context, device, is_timed ? CL_QUEUE_PROFILING_ENABLE : 0,
+                                      &error);
   if (error == CL_INVALID_DEVICE)
     return fail_foreign_device(c);
   return hk_opencl_check(error, "clCreateCommandQueue");
@@ -146,7 +148,8 @@ static void destroy(hk_opencl_context *c) {
   free(c);
 }
 
-static hk_status acquire_locked(cl_context adopted, cl_device_id device, hk_opencl_context **out) {
+static hk_status acquire_locked(cl_context adopted, cl_device_id device, bool is_timed,
+                                hk_opencl_context **out) {
   HK_LIST_FOR_EACH (link, &contexts) {
     hk_opencl_context *c = HK_CONTAINER(link, hk_opencl_context, link);
     if (c->device == device && (adopted ? c->context == adopted : !c->adopted)) {
@@ -158,7 +161,7 @@ static hk_status acquire_locked(cl_context adopted, cl_device_id device, hk_open
   hk_opencl_context *c = calloc(1, sizeof *c);
   if (!c)
     return hk_fail_memory();
-  hk_status status = set_up(c, adopted, device);
+  hk_status status = set_up(c, adopted, device, is_timed);
   if (status) {
     destroy(c);
     return status;
@@ -170,11 +173,11 @@ static hk_status acquire_locked(cl_context adopted, cl_device_id device, hk_open
   return HK_OK;
 }
 
-hk_status hk_opencl_context_acquire(cl_context adopted, cl_device_id device,
+hk_status hk_opencl_context_acquire(cl_context adopted, cl_device_id device, bool is_timed,
                                     hk_opencl_context **out) {
   *out = NULL;
   pthread_mutex_lock(&mutex);
-  hk_status status = acquire_locked(adopted, device, out);
+  hk_status status = acquire_locked(adopted, device, is_timed, out);
   pthread_mutex_unlock(&mutex);
   return status;
 }

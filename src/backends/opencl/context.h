@@ -30,8 +30,9 @@ static inline hk_opencl_context *hk_opencl_context_of(const hk_device *device) {
   return ((const hk_opencl_device *)device)->context;
 }
 
-/* The caller's `adopted` context, or with NULL the library's own for `device`. */
-hk_status hk_opencl_context_acquire(cl_context adopted, cl_device_id device,
+/* The caller's `adopted` context, or with NULL the library's own for `device`. If it is new,
+ * `is_timed` gives its queue's commands their times. */
+hk_status hk_opencl_context_acquire(cl_context adopted, cl_device_id device, bool is_timed,
                                     hk_opencl_context **out);
 /* The last release waits for the queue. Does nothing for NULL. */
 void hk_opencl_context_release(hk_opencl_context *context);

@@ -27,6 +27,7 @@
   X(GetDeviceIDs)                                                                                  \
   X(GetDeviceInfo)                                                                                 \
   X(GetEventInfo)                                                                                  \
+  X(GetEventProfilingInfo)                                                                         \
   X(GetKernelArgInfo)                                                                              \
   X(GetKernelInfo)                                                                                 \
   X(GetKernelWorkGroupInfo)                                                                        \

@@ -32,7 +32,7 @@ static hk_status open_device(const hk_device_spec *spec, hk_device **out) {
   if (!status && !id)
     status = hk_opencl_device_find(index, spec->gpu_only, &id);
   if (!status)
-    status = hk_opencl_context_acquire(spec->context, id, &context);
+    status = hk_opencl_context_acquire(spec->context, id, spec->settings->device_time, &context);
   if (status)
     return status;
 
@@ -110,6 +110,7 @@ const hk_backend hk_backend_opencl = {
     .name = "opencl",
     .formats = 1U << HK_FORMAT_SPIRV | 1U << HK_FORMAT_OPENCL_BINARY,
     .extensions = 1U << HK_EXTENSION_OPENCL_ENQUEUE,
+    .timer = &hk_opencl_timer,
     .open = open_device,
     .close = close_device,
     .survey = hk_opencl_survey,

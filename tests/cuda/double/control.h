@@ -24,12 +24,14 @@
 enum { DOUBLE_PROCESSORS = 4, DOUBLE_THREADS_A_PROCESSOR = 2048, DOUBLE_REGISTERS = 24 };
 
 typedef struct double_settings {
-  int init_result;    /* what cuInit answers */
-  int version;        /* of the driver, such as 12040; 0 takes any PTX */
-  int capability;     /* not 0: that of every device */
-  int fail_in;        /* N > 0: the Nth call from now runs out of memory, and does nothing */
-  int argument_bytes; /* how much of its first argument a launch records */
-  int traced_params;  /* the first four bytes of so many arguments go into the trail */
+  int init_result;     /* what cuInit answers */
+  int version;         /* of the driver, such as 12040; 0 takes any PTX */
+  int capability;      /* not 0: that of every device */
+  int fail_in;         /* N > 0: the Nth call from now runs out of memory, and does nothing */
+  int argument_bytes;  /* how much of its first argument a launch records */
+  int traced_params;   /* the first four bytes of so many arguments go into the trail */
+  int launch_delay_us; /* that each launch keeps its caller waiting */
+  int kernel_us;       /* that events show for each launch */
 } double_settings;
 
 typedef struct double_launch {
@@ -48,7 +50,7 @@ typedef struct double_launch {
 
 typedef struct double_state {
   double_settings settings;
-  long launches, loads, unloads, modules, allocations;
+  long launches, loads, unloads, modules, allocations, events;
   long lazy_loads; /* functions that their first launch had to load */
   long stalls;     /* loads and unloads that had to wait for a queued kernel */
   long calls_after_fork;

@@ -11,7 +11,16 @@
 
 #define DEFAULT_SHARED_BYTES 49152
 
-typedef enum object_kind { CONTEXT, MODULE, FUNCTION, STREAM, GRAPH, MEMORY, KINDS } object_kind;
+typedef enum object_kind {
+  CONTEXT,
+  MODULE,
+  FUNCTION,
+  STREAM,
+  GRAPH,
+  MEMORY,
+  EVENT,
+  KINDS
+} object_kind;
 
 /* Every handle points at one. They are never freed, and a new one takes the address of the latest
  * dead one of its kind, as in the real driver. */
@@ -50,6 +59,9 @@ typedef struct object {
     struct object *module; /* not NULL: it is a variable of that module, and dies with it */
     char name[64];
   } as_memory;
+  struct {
+    long launches; /* before it */
+  } as_event;
 } object;
 
 /* One launch, queued or captured. */

@@ -1,6 +1,7 @@
 /* Modules, their functions, and launches. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cuda/double/double.h"
 
@@ -160,6 +161,8 @@ static CUresult run(double_launch *launch, object *function, void **params) {
     memcpy(launch->argument, params[0], (size_t)double_control.settings.argument_bytes);
   double_control.last = *launch;
   double_control.launches++;
+  if (double_control.settings.launch_delay_us)
+    usleep((useconds_t)double_control.settings.launch_delay_us);
   double_leave_trail(double_digest(launch, function, params));
   return double_submit(stream, function, params);
 }

@@ -1,0 +1,182 @@
+#include "compile/difference.h"
+
+/* The words name no more flags or files than this. */
+#define MAX_NAMED 3
+
+static bool differ(const char *a, const char *b) {
+  return strcmp(a, b) != 0;
+}
+
+static bool lists_differ(const hk_strings *a, const hk_strings *b) {
+  size_t i = 0;
+  while (i < a->count && i < b->count && !differ(a->items[i], b->items[i]))
+    i++;
+  return i < a->count || i < b->count;
+}
+
+static uint32_t count_absent(const hk_strings *these, const hk_strings *from) {
+  uint32_t count = 0;
+  for (size_t i = 0; i < these->count && count < 16; i++)
+    count += !hk_strings_has(from, these->items[i]);
+  return count;
+}
+
+static bool is_generators(const hk_record *record) {
+  return !differ(record->form, "generated");
+}
+
+static bool is_elsewhere(const hk_record *a, const hk_record *b) {
+  return differ(a->backend, b->backend) || differ(a->architecture, b->architecture) ||
+         differ(a->form, b->form);
+}
+
+uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now) {
+  const hk_record *a = &known->record, *b = &now->record;
+  if (differ(a->entries.items[0], b->entries.items[0]) || is_generators(a) != is_generators(b))
+    return HK_UNRELATED;
+  bool other_source = !hk_digest_equal(&known->source, &now->source),
+       elsewhere = is_elsewhere(a, b);
+  /* Two files may each have a kernel of one name, and so may the sources for two backends. */
+  if (other_source && (elsewhere || differ(a->name, b->name)))
+    return HK_UNRELATED;
+  uint32_t flags = count_absent(&a->flags, &b->flags) + count_absent(&b->flags, &a->flags);
+  bool other_request = !hk_digest_equal(&a->key.request, &b->key.request);
+  bool other_variant = !hk_digest_equal(&a->key.variant, &b->key.variant);
+  return 2048U * other_source + 1024U * elsewhere + 16U * other_request + 16 * flags +
+         8U * other_variant + 4U * lists_differ(&a->toolchain, &b->toolchain) +
+         2U * lists_differ(&a->flags, &b->flags) + (known->target != now->target);
+}
+
+/* ---- Flags ---- */
+
+/* What stays when a flag's value changes: "-DN" of "-DN=1", "-O" of "-O2". */
+static size_t stem_of(const char *flag) {
+  if (flag[0] == '-' && flag[1] && strchr("OIL", flag[1]))
+    return 2;
+  return strcspn(flag, "=");
+}
+
+/* The flag of `list` that `other` lacks, with the same stem as `flag`; or NULL. */
+static const char *counterpart(const char *flag, const hk_strings *list, const hk_strings *other) {
+  size_t stem = stem_of(flag);
+  for (size_t i = 0; i < list->count; i++)
+    if (stem_of(list->items[i]) == stem && !strncmp(list->items[i], flag, stem) &&
+        !hk_strings_has(other, list->items[i]))
+      return list->items[i];
+  return NULL;
+}
+
+/* Whether there is room to name one more. */
+static bool begin_item(size_t *count, hk_text *out) {
+  if (*count && *count <= MAX_NAMED)
+    hk_text_puts(out, *count < MAX_NAMED ? "; " : "; and more");
+  return (*count)++ < MAX_NAMED;
+}
+
+static void spell_flags(const hk_strings *old, const hk_strings *new, hk_text *out) {
+  size_t count = 0;
+  for (size_t i = 0; i < new->count &&count <= MAX_NAMED; i++) {
+    const char *flag = new->items[i];
+    if (hk_strings_has(old, flag) || !begin_item(&count, out))
+      continue;
+    const char *before = counterpart(flag, old, new);
+    if (before)
+      hk_text_printf(out, "flag changed from %s to %s", before, flag);
+    else
+      hk_text_printf(out, "flag %s added", flag);
+  }
+  for (size_t i = 0; i < old->count && count <= MAX_NAMED; i++) {
+    const char *flag = old->items[i];
+    if (!hk_strings_has(new, flag) && !counterpart(flag, new, old) && begin_item(&count, out))
+      hk_text_printf(out, "flag %s removed", flag);
+  }
+  if (!count)
+    hk_text_puts(out, "the same flags in another order, or repeated");
+}
+
+/* ---- Toolchains and headers ---- */
+
+static const char *first_absent(const hk_strings *these, const hk_strings *from) {
+  for (size_t i = 0; i < these->count; i++)
+    if (!hk_strings_has(from, these->items[i]))
+      return these->items[i];
+  return "nothing";
+}
+
+/* Both lists are in the order of the scan. After the first change they may no longer line up. */
+static bool spell_header(const hk_record *a, const hk_record *b, hk_text *out) {
+  for (size_t i = 0; i < a->dependency_count || i < b->dependency_count; i++) {
+    const hk_dependency *old = i < a->dependency_count ? &a->dependencies[i] : NULL;
+    const hk_dependency *new = i < b->dependency_count ? &b->dependencies[i] : NULL;
+    if (old && new &&differ(old->name, new->name))
+      old = NULL;
+    const char *was = old ? old->path : NULL, *is = new ? new->path : NULL;
+    if (was && is && !hk_digest_equal(&old->digest, &new->digest))
+      hk_text_printf(out, differ(was, is) ? "header '%s' differs from '%s'" : "header '%s' changed",
+                     is, was);
+    else if (!was != !is)
+      hk_text_printf(out, is ? "header '%s' appeared" : "header '%s' is gone", is ? is : was);
+    else
+      continue;
+    return true;
+  }
+  return false;
+}
+
+static hk_reason explain_same_key(const hk_sighting *known, const hk_sighting *now, hk_tier tier,
+                                  hk_text *out) {
+  if (!known->target) {
+    hk_text_puts(out, "its entry has left the store");
+    return HK_REASON_EVICTED;
+  }
+  if (known->target != now->target) {
+    hk_text_puts(out, "a new context or device, or a target that was closed and opened again");
+    return HK_REASON_NEW_CONTEXT;
+  }
+  if (tier == HK_TIER_MEMORY) {
+    hk_text_puts(out, "the same source was defined again");
+    return HK_REASON_NEW_DEFINITION;
+  }
+  hk_text_puts(out, "its code had left memory, where max_idle unused kernels are kept");
+  return HK_REASON_EVICTED;
+}
+
+hk_reason hk_sighting_explain(const hk_sighting *known, const hk_sighting *now, hk_tier tier,
+                              hk_text *out) {
+  const hk_record *a = &known->record, *b = &now->record;
+  bool same_request = hk_digest_equal(&a->key.request, &b->key.request);
+  if (!hk_digest_equal(&known->source, &now->source)) {
+    hk_text_printf(out, "the text of '%s' differs from that of an earlier kernel of this name",
+                   b->name);
+    return HK_REASON_SOURCE;
+  }
+  if (is_elsewhere(a, b)) {
+    hk_text_printf(out, "known for %s %s (%s), wanted for %s %s (%s)", a->backend, a->architecture,
+                   a->form, b->backend, b->architecture, b->form);
+    return HK_REASON_ARCHITECTURE;
+  }
+  bool other_flags = lists_differ(&a->flags, &b->flags);
+  /* Flags such as -l change the toolchain's lines, and -I is in no request. */
+  if ((same_request || !other_flags) && lists_differ(&a->toolchain, &b->toolchain)) {
+    hk_text_printf(out, "toolchain changed from '%s' to '%s'",
+                   first_absent(&a->toolchain, &b->toolchain),
+                   first_absent(&b->toolchain, &a->toolchain));
+    return HK_REASON_TOOLCHAIN;
+  }
+  if (same_request && !hk_digest_equal(&a->key.variant, &b->key.variant) && spell_header(a, b, out))
+    return HK_REASON_HEADER;
+  if (other_flags) {
+    spell_flags(&a->flags, &b->flags, out);
+    return HK_REASON_FLAG;
+  }
+  if (!hk_store_key_compare(&a->key, &b->key))
+    return explain_same_key(known, now, tier, out);
+  if (is_generators(b)) {
+    hk_text_puts(out, "the generator's key differs from that of an earlier kernel of this name");
+    return HK_REASON_SOURCE;
+  }
+  hk_text_puts(out, same_request ? "a path that the code holds has changed"
+                                 : "the compiler, its environment, the processor, a part in memory "
+                                   "or the list of entries differs");
+  return HK_REASON_OTHER_INPUT;
+}

@@ -1,0 +1,198 @@
+#include "observe/observer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/escape.h"
+#include "base/file.h"
+#include "base/lock.h"
+#include "observe/journal.h"
+
+#define MAX_DETAIL_BYTES 4096
+
+/* ---- Setting up ---- */
+
+/* The program may change its directory before the file is written. */
+static hk_status take_path(const char *setting, const char *path, char **out) {
+  if (!path)
+    return HK_OK;
+  hk_status status = hk_path_absolute(path, out);
+  if (status)
+    return status;
+  struct stat info;
+  char *slash = strrchr(*out, '/');
+  int error = stat(*out, &info) != 0 ? errno : S_ISDIR(info.st_mode) ? EISDIR : 0;
+  if (!error && access(*out, W_OK) != 0)
+    error = errno;
+  if (error == ENOENT) {
+    *slash = '\0';
+    error = access(slash == *out ? "/" : *out, W_OK | X_OK) == 0 ? 0 : errno;
+    *slash = '/';
+  }
+  return error ? hk_fail_errno(error, "setting %s: cannot write '%s'", setting, *out) : HK_OK;
+}
+
+static hk_status open_journal(const hk_observer *observer, const hk_settings *settings) {
+  if (settings->trace_events > HK_MAX_SPANS)
+    return hk_fail(HK_ERROR_LIMIT, "setting trace_events: the limit is %d", HK_MAX_SPANS);
+  char *directory = NULL;
+  hk_status status = settings->profile ? hk_path_absolute(settings->profile, &directory) : HK_OK;
+  char *prefix = directory ? hk_format("%s/", directory) : hk_format("%s.", observer->trace);
+  if (!status && prefix) {
+    hk_lock();
+    status = hk_journal_open(prefix, !directory, settings->trace_events);
+    hk_unlock();
+  } else if (!status) {
+    status = hk_fail_memory();
+  }
+  if (status)
+    hk_error_prefix("setting %s", settings->profile ? "profile" : "trace");
+  free(prefix);
+  free(directory);
+  return status;
+}
+
+/* A program that `hkcache profile` has started may outlive it, and so the directory. */
+static bool has_profile(const hk_settings *settings) {
+  return settings->profile && (access(settings->profile, F_OK) == 0 || errno != ENOENT ||
+                               !secure_getenv("HKCACHE_PROFILE"));
+}
+
+hk_status hk_observer_init(hk_observer *observer, const hk_settings *settings) {
+  hk_settings wanted = *settings;
+  if (!has_profile(settings))
+    wanted.profile = NULL;
+  *observer = (hk_observer){.records = wanted.profile || wanted.trace, .creator = getpid()};
+  observer->times_device = observer->records && wanted.device_time;
+  observer->logs_to_stderr = wanted.miss_log && !strcmp(wanted.miss_log, "stderr");
+  hk_status status = take_path("trace", wanted.trace, &observer->trace);
+  if (!status)
+    status = take_path("metrics", wanted.metrics, &observer->metrics);
+  if (!status && !observer->logs_to_stderr)
+    status = take_path("miss_log", wanted.miss_log, &observer->miss_log);
+  if (!status && observer->records)
+    status = open_journal(observer, &wanted);
+  if (status) {
+    free(observer->trace);
+    free(observer->metrics);
+    free(observer->miss_log);
+  }
+  return status;
+}
+
+char *hk_observer_path(const hk_observer *observer, const char *path) {
+  const char *mark = strstr(strrchr(path, '/'), "%p");
+  if (mark)
+    return hk_format("%.*s%d%s", (int)(mark - path), path, (int)getpid(), mark + 2);
+  return getpid() == observer->creator ? strdup(path) : hk_format("%s.%d", path, (int)getpid());
+}
+
+/* ---- Telling ---- */
+
+/* Needs the miss mutex. */
+static void count(hk_row *row, const hk_event *event) {
+  hk_miss_counts *counts = &row->record->counts;
+  counts->misses += event->kind == HK_EVENT_MISS;
+  counts->reloads += event->kind == HK_EVENT_RELOAD;
+  counts->failures += event->status != HK_OK;
+  counts->compile_ns += event->compile_ns;
+  counts->load_ns += event->load_ns;
+  counts->tiers[event->tier]++;
+  counts->reasons[event->reason]++;
+}
+
+static void write_record(const hk_row *row, const hk_event *event, const hk_inquiry *inquiry) {
+  size_t length = strnlen(event->detail, MAX_DETAIL_BYTES);
+  hk_event_record *record = hk_journal_add(HK_QUOTA_EVENTS, sizeof *record + length + 1);
+  if (!record) {
+    hk_journal_count_dropped_event();
+    return;
+  }
+  hk_thread_name_read(&record->thread);
+  record->kind = event->kind;
+  record->status = event->status;
+  record->tier = event->tier;
+  record->reason = event->reason;
+  record->whole = inquiry->whole;
+  record->compile = inquiry->compile;
+  record->load = inquiry->load;
+  memcpy(record->detail, event->detail, length);
+  hk_journal_publish(&record->head, HK_RECORD_EVENT, row->index);
+}
+
+static void record(const hk_row_key *key, const hk_event *event, const hk_inquiry *inquiry) {
+  hk_lock();
+  hk_row *row = hk_row_get(key);
+  bool has_room = row->record != NULL;
+  if (has_room)
+    count(row, event);
+  hk_unlock();
+  if (has_room)
+    write_record(row, event, inquiry);
+  else
+    hk_journal_count_lost();
+}
+
+static void spell_line(const hk_row_key *key, const hk_event *event, hk_text *out) {
+  hk_text_printf(out, "hkcache[%d]: %s of '", (int)getpid(), hk_event_kind_name(event->kind));
+  hk_text_show(out, key->kernel);
+  hk_text_puts(out, "' on ");
+  hk_text_show(out, key->target);
+  for (size_t i = 0; i < key->flag_count; i++) {
+    hk_text_puts(out, i ? " " : " with ");
+    hk_text_show(out, key->flags[i]);
+  }
+  hk_text_printf(out, ": %s, %" PRIu64 ".%03u ms%s%s: ", hk_tier_name(event->tier),
+                 event->total_ns / 1000000, (unsigned)(event->total_ns / 1000 % 1000),
+                 event->status ? ", " : "", event->status ? hk_status_name(event->status) : "");
+  hk_text_show(out, event->detail);
+  hk_text_puts(out, "\n");
+}
+
+/* One appending write, so that the lines of threads and processes do not mix. The file is opened
+ * each time, so it may be rotated. A line that cannot be written is no reason to fail a lookup. */
+static void log_line(const hk_observer *observer, const hk_row_key *key, const hk_event *event) {
+  hk_text line = {0};
+  spell_line(key, event, &line);
+  int fd = observer->miss_log ? open(observer->miss_log,
+                                     O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666)
+                              : STDERR_FILENO;
+  if (fd >= 0 && !line.failed)
+    (void)hk_file_write_fd(fd, "the miss log", line.data, line.size);
+  if (fd >= 0 && observer->miss_log)
+    close(fd);
+  hk_text_free(&line);
+}
+
+void hk_observer_tell(hk_observer *observer, const hk_row_key *key, hk_target *target,
+                      hk_event_kind kind, hk_status status, const hk_inquiry *inquiry) {
+  const hk_event event = {.struct_size = sizeof event,
+                          .kind = kind,
+                          .status = status,
+                          .tier = inquiry->tier,
+                          .reason = inquiry->reason,
+                          .detail = hk_text_string(&inquiry->detail),
+                          .kernel = key->kernel,
+                          .target = target,
+                          .flags = key->flags,
+                          .flag_count = key->flag_count,
+                          .total_ns = inquiry->whole.ns,
+                          .compile_ns = inquiry->compile.ns,
+                          .load_ns = inquiry->load.ns};
+  if (observer->records)
+    record(key, &event, inquiry);
+  if (observer->miss_log || observer->logs_to_stderr)
+    log_line(observer, key, &event);
+  hk_lock();
+  hk_event_fn *listener = observer->listener;
+  void *user = observer->user;
+  hk_unlock();
+  if (listener)
+    listener(user, &event);
+}

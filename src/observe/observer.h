@@ -1,0 +1,37 @@
+/* Who watches one cache, and telling them of its events. */
+#ifndef HK_OBSERVE_OBSERVER_H
+#define HK_OBSERVE_OBSERVER_H
+
+#include "base/settings.h"
+#include "observe/inquiry.h"
+#include "observe/rows.h"
+
+/* It lies in the cache's header, which is never freed. */
+typedef struct hk_observer {
+  /* Constant. The paths are absolute, or NULL. */
+  bool
+      records; /* hits and launches go to the journal, by a slower way than those of other caches */
+  bool times_device, logs_to_stderr;
+  char *miss_log, *trace, *metrics;
+  int creator; /* the process's id */
+
+  /* Written under the miss mutex. */
+  _Atomic(hk_event_fn *) listener;
+  void *user;
+} hk_observer;
+
+/* Fails if a file that the settings name cannot be written. There is then nothing to free. */
+hk_status hk_observer_init(hk_observer *observer, const hk_settings *settings);
+
+static inline bool hk_observer_is_watching(const hk_observer *observer) {
+  return observer->records || observer->logs_to_stderr || observer->miss_log || observer->listener;
+}
+
+/* The name under which this process writes `path`; NULL if out of memory. */
+char *hk_observer_path(const hk_observer *observer, const char *path);
+
+/* For an inquiry that has ended. Call it without the miss mutex. */
+void hk_observer_tell(hk_observer *observer, const hk_row_key *key, hk_target *target,
+                      hk_event_kind kind, hk_status status, const hk_inquiry *inquiry);
+
+#endif

@@ -1,0 +1,161 @@
+/* A track is one thread's way to its records. When the thread ends, the next new one takes the
+ * track over and counts on in the same records, so short-lived threads use no more room. */
+#include "observe/tally.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/lock.h"
+#include "base/thread.h"
+#include "observe/journal.h"
+
+typedef struct place {
+  hk_tally_record *tally;
+  hk_times_record *times;
+} place;
+
+typedef struct track {
+  atomic_bool is_taken; /* first: the thread's `lease` points here */
+  struct track *next;
+  hk_spans_record *block;
+  size_t room;      /* spans that `block` may still take */
+  size_t row_count; /* no place from here on has been used */
+  place places[HK_MAX_ROWS];
+} track;
+
+static _Atomic(track *) tracks;
+
+/* The acquire pairs with the release of an ending thread, in base/thread.c. */
+static track *find_track(void) {
+  track *t = atomic_load(&tracks);
+  while (t && atomic_exchange_explicit(&t->is_taken, true, memory_order_acquire))
+    t = t->next;
+  if (t || !(t = calloc(1, sizeof *t)))
+    return t;
+  atomic_init(&t->is_taken, true);
+  t->next = atomic_load(&tracks);
+  while (!atomic_compare_exchange_weak(&tracks, &t->next, t))
+    continue;
+  return t;
+}
+
+static track *own_track(void) {
+  return hk_local.thread ? (track *)hk_local.thread->lease : NULL;
+}
+
+static HK_NOINLINE track *begin_row(hk_row *row) {
+  hk_thread *thread = hk_thread_get();
+  track *t = own_track();
+  if (thread && !t && (t = find_track())) {
+    t->room = 0; /* the block bears the last owner's name */
+    thread->lease = &t->is_taken;
+  }
+  if (t && !row->record) { /* only in the child of a fork */
+    int cancel = hk_cancel_disable();
+    hk_lock();
+    hk_row_write(row);
+    hk_unlock();
+    hk_cancel_restore(cancel);
+  }
+  place *p = t && row->record ? &t->places[row->index] : NULL;
+  if (p && !p->tally && (p->tally = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->tally))) {
+    hk_journal_publish(&p->tally->head, HK_RECORD_TALLY, row->index);
+    t->row_count = row->index < t->row_count ? t->row_count : row->index + 1U;
+  }
+  if (p && p->tally)
+    return t;
+  hk_journal_count_lost();
+  return NULL;
+}
+
+/* This thread's track, with a tally for the row; NULL if there is no room. */
+static inline track *track_for(hk_row *row) {
+  track *t = own_track();
+  return HK_LIKELY(t && t->places[row->index].tally) ? t : begin_row(row);
+}
+
+void hk_tally_hit(hk_row *row) {
+  track *t = track_for(row);
+  if (t)
+    t->places[row->index].tally->counts.hits++;
+}
+
+void hk_tally_failed_launch(hk_row *row) {
+  track *t = track_for(row);
+  if (t)
+    t->places[row->index].tally->counts.failed_launches++;
+}
+
+static HK_NOINLINE bool begin_block(track *t) {
+  size_t room = hk_journal_claim_spans();
+  if (!room || !(t->block = hk_journal_add(HK_QUOTA_SPANS, HK_BLOCK_BYTES)))
+    return false;
+  t->room = room;
+  hk_thread_name_read(&t->block->thread);
+  hk_journal_publish(&t->block->head, HK_RECORD_SPANS, 0);
+  return true;
+}
+
+static inline bool add_span(track *t, const hk_row *row, hk_span span) {
+  if (!t->room && !begin_block(t))
+    return false;
+  t->room--;
+  span.row = row->index;
+  hk_spans_record *block = t->block;
+  block->spans[block->count] = span;
+  __atomic_store_n(&block->count, block->count + 1, __ATOMIC_RELEASE);
+  return true;
+}
+
+static HK_NOINLINE bool begin_times(place *p, const hk_row *row) {
+  if ((p->times = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->times)))
+    hk_journal_publish(&p->times->head, HK_RECORD_TIMES, row->index);
+  return p->times != NULL;
+}
+
+static inline hk_use_counts *add_launch(track *t, const hk_row *row, hk_span span, bool has_span) {
+  place *p = &t->places[row->index];
+  if (HK_LIKELY(p->times) || begin_times(p, row)) {
+    hk_times *times = &p->times->times;
+    hk_histogram_add(&times->total, span.own_ns + span.driver_ns);
+    hk_histogram_add(&times->own, span.own_ns);
+    hk_histogram_add(&times->driver, span.driver_ns);
+  }
+  hk_use_counts *counts = &p->tally->counts;
+  counts->launches++;
+  counts->dropped_spans += !has_span;
+  return counts;
+}
+
+void hk_tally_launch(hk_row *row, hk_span span, bool is_batched) {
+  track *t = track_for(row);
+  span.batched = is_batched;
+  if (t)
+    add_launch(t, row, span, add_span(t, row, span))->batched += is_batched;
+}
+
+bool hk_tally_graph(hk_row *first, hk_span span) {
+  track *t = track_for(first);
+  return t && add_span(t, first, span);
+}
+
+void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
+  track *t = track_for(row);
+  if (!t)
+    return;
+  hk_use_counts *counts = add_launch(t, row, share, has_span);
+  counts->batched++;
+  counts->replayed++;
+}
+
+/* A track of a thread that is gone may have been anywhere in begin_row, so it is never used again.
+ */
+void hk_tallies_after_fork(void) {
+  for (track *t = atomic_load(&tracks); t; t = t->next)
+    t->is_taken = true;
+  track *own = own_track();
+  if (own) {
+    memset(own->places, 0, own->row_count * sizeof *own->places);
+    own->room = own->row_count = 0;
+  }
+}

@@ -1,0 +1,83 @@
+#!/usr/bin/env bash
+# The settings that write a trace, a miss log and metrics, and the NVTX ranges.
+# shellcheck source=tests/support/command.sh
+source tests/support/command.sh
+
+program=$scratch/program
+link_program "$program" tests/observe/program.c
+hostile=$'-DX="</script>\\\e[31m\xff\xf0\x9f\x98\x80"'
+
+the_trace_is_written_at_exit_or_with_the_cache() {
+  needs jq
+  fresh
+  for end in exit destroy; do
+    END=$end HKCACHE_DIR='' HKCACHE_TRACE=$end.json HKCACHE_TRACE_EVENTS=7 "$program" "$hostile"
+    cp "$end.json" "$out"
+    holds '[.traceEvents[] | select(.ph == "X") | .cat] == ["miss", "compile", "load"] + [range(7) | "launch"]'
+    holds '.otherData.dropped_events == 3'
+    holds '.traceEvents[-1].args.flags == ["-DX=\"</script>\\\u001b[31m\u00ff\ud83d\ude00\""]'
+    holds '[.traceEvents[] | select(.ph == "X")] | .[0].ts <= .[1].ts and .[1].ts + .[1].dur <= .[2].ts
+      and .[2].ts + .[2].dur <= .[0].ts + .[0].dur and .[0].ts + .[0].dur <= .[3].ts'
+  done
+  fails compgen -G 'exit.json.*'
+}
+
+each_process_has_a_trace_of_its_own() {
+  fresh
+  FORK=1 HKCACHE_TRACE=a.json "$program"
+  FORK=1 HKCACHE_TRACE=b-%p.json "$program"
+  [[ $(grep -c '"launch"' a.json a.json.[0-9]* b-[0-9]*.json | grep -c ':10$') == 4 ]]
+}
+
+a_killed_program_leaves_its_journal() {
+  fresh
+  END='kill' HKCACHE_TRACE=t.json fails "$program"
+  compgen -G 't.json.*.hkj'
+}
+
+the_log_has_one_line_a_miss() {
+  fresh
+  HKCACHE_MISS_LOG=misses "$program" -DN=1
+  HKCACHE_MISS_LOG=misses "$program" -DN=2
+  [[ $(wc -l <misses) == 2 ]]
+  grep -E "^hkcache\[[0-9]+\]: miss of 'tick' on host.* with -DN=2: compiler, [0-9.]+ ms: flag changed from -DN=1 to -DN=2$" misses
+  HKCACHE_MISS_LOG=stderr "$program" "$hostile" >"$out" 2>"$err"
+  [[ $(wc -l <"$err") == 1 ]]
+  complained '\\x1b\[31m'
+  is_plain_text
+}
+
+metrics_are_prometheus_text() {
+  fresh
+  END=metrics HKCACHE_METRICS=m.prom "$program" >"$out"
+  cmp m.prom "$out"
+  said '^hkcache_compiles_total 1$'
+  said '^# TYPE hkcache_loaded gauge$'
+  fails grep -Ev '^(# HELP hkcache_[a-z_]+ .+|# TYPE hkcache_[a-z_]+ (counter|gauge)|hkcache_[a-z_]+ [0-9]+)$' "$out"
+}
+
+a_file_that_cannot_be_written_is_refused_at_once() {
+  fresh
+  for setting in TRACE MISS_LOG METRICS; do
+    fails env "HKCACHE_$setting=missing/file" "$program" 2>"$err"
+    complained "setting ${setting,,}: cannot write .*missing/file.*No such"
+    fails env "HKCACHE_$setting=." "$program" 2>"$err"
+    complained 'Is a directory'
+  done
+}
+
+compiles_and_loads_are_nvtx_ranges() {
+  local tool=$HK_TEST_BUILD/tests/observe/nvtx_tool.so
+  [[ -f $tool ]] || exit 77
+  fresh
+  NVTX_INJECTION64_PATH=$tool "$program" >"$out"
+  printed '[hkcache compile tick][hkcache load tick]'
+}
+
+check the_trace_is_written_at_exit_or_with_the_cache
+check each_process_has_a_trace_of_its_own
+check a_killed_program_leaves_its_journal
+check the_log_has_one_line_a_miss
+check metrics_are_prometheus_text
+check a_file_that_cannot_be_written_is_refused_at_once
+check compiles_and_loads_are_nvtx_ranges
