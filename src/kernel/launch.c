@@ -10,7 +10,12 @@
 /* The cell's function, now named in `slot`; or NULL, with the slot free, if it has none. */
 static const hk_function *claim(hk_module *module, size_t index, hk_slot *slot) {
   const hk_function *function = atomic_load(&module->cells[index].function);
-  __atomic_store_n(&slot->value, function, __ATOMIC_SEQ_CST);
+  if (slot == hk_local.slot) {
+    hk_in_use_set(slot, function);
+    atomic_signal_fence(memory_order_seq_cst); /* pairs with hk_in_use_fence */
+  } else {
+    __atomic_store_n(&slot->value, function, __ATOMIC_SEQ_CST);
+  }
   if (function && hk_cell_warm(module, index, function))
     return function;
   hk_in_use_set(slot, NULL);
@@ -39,21 +44,19 @@ static hk_status call_and_record(const hk_kernel *kernel, const hk_function *fun
   }
   hk_local.is_submitting = false;
   hk_status status = call_backend(kernel, function, config, args, extras);
-  hk_span span = {.start_ns = handed - own,
-                  .driver_ns = hk_clock_between(handed, hk_clock_now()),
-                  .own_ns = own < UINT32_MAX ? (uint32_t)own : UINT32_MAX};
+  uint64_t driver = hk_clock_between(handed, hk_clock_now());
   hk_local.is_submitting = is_batched;
   if (timer)
     hk_timer_stop(target, timer, !status);
   if (!status)
-    hk_tally_launch(kernel->row, span, is_batched);
+    hk_tally_launch(kernel->row, handed - own, own, driver, is_batched);
   return status;
 }
 
 /* Works for any thread, also from inside a host kernel. An empty launch only checks the handle. */
 static hk_status run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
                      const hk_extras *extras, uint64_t start) {
-  hk_slot *slot = hk_in_use_claim();
+  hk_slot *slot = hk_in_use_is_free(hk_local.slot) ? hk_local.slot : hk_in_use_claim();
   if (!slot) {
     hk_extras_fail(extras);
     return hk_fail_memory();

@@ -56,8 +56,6 @@ static hk_status map(int fd, const char *path, size_t size, hk_journal_head **ou
   if (ftruncate(fd, (off_t)size) != 0 ||
       (*out = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
     return hk_fail_errno(errno, "cannot map '%s'", path);
-  /* Reading ahead would fill memory with pages of zeros. */
-  madvise(*out, size, MADV_RANDOM);
   if (has_storage(*out, sizeof **out))
     return HK_OK;
   munmap(*out, size);
@@ -65,7 +63,8 @@ static hk_status map(int fd, const char *path, size_t size, hk_journal_head **ou
 }
 
 static hk_status start(void) {
-  uint64_t span_bytes = (order.max_spans / HK_BLOCK_SPANS + 1) * HK_BLOCK_BYTES;
+  uint64_t span_bytes = (order.max_spans / HK_LEAST_BLOCK_SPANS + 1) *
+                        (HK_LEAST_BLOCK_SPANS * sizeof(hk_span) + HK_RECORD_UNIT);
   size_t size = sizeof(hk_journal_head) + COUNT_BYTES + EVENT_BYTES + span_bytes;
   hk_clock_calibrate();
   /* A process keeps its id through exec. */
@@ -178,8 +177,8 @@ void hk_journal_publish(hk_record_head *head, hk_record_kind kind, uint16_t row)
   __atomic_store_n(&head->kind, (uint16_t)kind, __ATOMIC_RELEASE);
 }
 
-size_t hk_journal_claim_spans(void) {
-  return take(&journal.spans, 1, HK_BLOCK_SPANS);
+size_t hk_journal_claim_spans(size_t wanted) {
+  return take(&journal.spans, 1, wanted);
 }
 
 void hk_journal_count_lost(void) {

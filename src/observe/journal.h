@@ -9,11 +9,7 @@
 /* Each kind of record has a quota, so that a flood of one leaves room for the others. */
 typedef enum hk_quota { HK_QUOTA_COUNTS, HK_QUOTA_EVENTS, HK_QUOTA_SPANS, HK_QUOTAS } hk_quota;
 
-enum {
-  HK_BLOCK_BYTES = 4096,
-  HK_BLOCK_SPANS = (HK_BLOCK_BYTES - sizeof(hk_spans_record)) / sizeof(hk_span),
-  HK_MAX_SPANS = 100000000
-};
+enum { HK_LEAST_BLOCK_SPANS = 16, HK_MOST_BLOCK_SPANS = 2048, HK_MAX_SPANS = 100000000 };
 
 /* These four need the miss mutex. */
 
@@ -34,7 +30,7 @@ void *hk_journal_add(hk_quota quota, size_t size);
 /* The record's body is written. */
 void hk_journal_publish(hk_record_head *head, hk_record_kind kind, uint16_t row);
 /* How many spans a new block may hold; 0 once the process has had its share. */
-size_t hk_journal_claim_spans(void);
+size_t hk_journal_claim_spans(size_t wanted);
 void hk_journal_count_lost(void);
 void hk_journal_count_dropped_event(void);
 /* Notes the end of the process. Other threads may go on recording. */

@@ -18,7 +18,8 @@ typedef struct track {
   atomic_bool is_taken; /* first: the thread's `lease` points here */
   struct track *next;
   hk_spans_record *block;
-  size_t room;      /* spans that `block` may still take */
+  size_t room; /* spans that `block` may still take */
+  size_t next_room;
   size_t row_count; /* no place from here on has been used */
   place places[HK_MAX_ROWS];
 } track;
@@ -48,6 +49,7 @@ static HK_NOINLINE track *begin_row(hk_row *row) {
   track *t = own_track();
   if (thread && !t && (t = find_track())) {
     t->room = 0; /* the block bears the last owner's name */
+    t->next_room = HK_LEAST_BLOCK_SPANS;
     thread->lease = &t->is_taken;
   }
   if (t && !row->record) { /* only in the child of a fork */
@@ -86,10 +88,15 @@ void hk_tally_failed_launch(hk_row *row) {
     t->places[row->index].tally->counts.failed_launches++;
 }
 
+/* Each of a thread's blocks is larger than the last: a busy one then seldom asks for storage, and a
+ * brief one wastes little. */
 static HK_NOINLINE bool begin_block(track *t) {
-  size_t room = hk_journal_claim_spans();
-  if (!room || !(t->block = hk_journal_add(HK_QUOTA_SPANS, HK_BLOCK_BYTES)))
+  size_t room = hk_journal_claim_spans(t->next_room);
+  if (!room ||
+      !(t->block = hk_journal_add(HK_QUOTA_SPANS, sizeof *t->block + room * sizeof(hk_span))))
     return false;
+  if (t->next_room < HK_MOST_BLOCK_SPANS)
+    t->next_room *= 2;
   t->room = room;
   hk_thread_name_read(&t->block->thread);
   hk_journal_publish(&t->block->head, HK_RECORD_SPANS, 0);
@@ -127,9 +134,11 @@ static inline hk_use_counts *add_launch(track *t, const hk_row *row, hk_span spa
   return counts;
 }
 
-void hk_tally_launch(hk_row *row, hk_span span, bool is_batched) {
+void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t own_ns, uint64_t driver_ns,
+                     bool is_batched) {
   track *t = track_for(row);
-  span.batched = is_batched;
+  const hk_span span = {start_ns, driver_ns, own_ns < UINT32_MAX ? (uint32_t)own_ns : UINT32_MAX,
+                        .batched = is_batched};
   if (t)
     add_launch(t, row, span, add_span(t, row, span))->batched += is_batched;
 }

@@ -8,8 +8,8 @@
 /* Call these without the miss mutex. */
 
 void hk_tally_hit(hk_row *row);
-/* `span` needs only its times. */
-void hk_tally_launch(hk_row *row, hk_span span, bool is_batched);
+void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t own_ns, uint64_t driver_ns,
+                     bool is_batched);
 void hk_tally_failed_launch(hk_row *row);
 /* For a graph: one span for all its launches, and then each of them, with its share of the times
  * and the answer of the first call. */
