@@ -22,10 +22,11 @@ typedef struct command {
 } command;
 
 extern const command stats_command, list_command, show_command, extract_command, verify_command,
-    prune_command, clear_command, compile_command, bundle_command, doctor_command, gate_command;
+    prune_command, clear_command, compile_command, bundle_command, doctor_command, gate_command,
+    profile_command;
 
-/* getopt_long for a subcommand. `letters` begins with ':', and options that have no letter count
- * from OPTION_FIRST. A bad option is complained of, and gives OPTION_BAD. */
+/* getopt_long for a subcommand. `letters` begins with ':' or "+:", and options that have no letter
+ * count from OPTION_FIRST. A bad option is complained of, and gives OPTION_BAD. */
 enum { OPTION_END = -1, OPTION_BAD = '?', OPTION_FIRST = 256 };
 int command_next_option(int argc, char **argv, const char *letters, const struct option *known);
 /* Complains unless `least` to `most` arguments follow the options. `wanted` describes them. */

@@ -45,3 +45,12 @@ void escape_for_markdown(FILE *to, const char *text) {
   }
   fputs("</code>", to);
 }
+
+void escape_for_html(FILE *to, const char *text) {
+  while (*text) {
+    if (strchr("<>&\"'", *text))
+      fprintf(to, "&#%d;", *text++);
+    else
+      fputs(hk_show_next(&text).text, to);
+  }
+}

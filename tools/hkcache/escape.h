@@ -11,5 +11,7 @@ size_t escape_for_terminal(FILE *to, const char *text);
 void escape_lines(FILE *to, const char *indent, const char *text);
 /* The same as inline code, which may stand in a table's cell. */
 void escape_for_markdown(FILE *to, const char *text);
+/* The same as the text of an HTML element, or of an attribute in double quotes. */
+void escape_for_html(FILE *to, const char *text);
 
 #endif

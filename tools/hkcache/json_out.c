@@ -47,14 +47,18 @@ json_t *json_out_merge(json_t *object, json_t *more) {
   return object;
 }
 
-bool json_out_print(json_t *value) {
+bool json_out_write(FILE *to, json_t *value) {
   progress_clear();
-  /* `main` reports a failed write. */
-  bool printed = value && (json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0 ||
-                           ferror(stdout));
+  bool printed =
+      value && (json_dumpf(value, to, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0 || ferror(to));
   json_decref(value);
   if (!printed)
     return COMMAND_FAIL("out of memory");
-  putchar('\n');
+  fputc('\n', to);
   return true;
+}
+
+/* `main` reports a failed write. */
+bool json_out_print(json_t *value) {
+  return json_out_write(stdout, value);
 }

@@ -19,5 +19,7 @@ json_t *json_out_append(json_t *array, json_t *item);
 json_t *json_out_merge(json_t *object, json_t *more);
 /* Takes the value over. It is printed as ASCII, which no terminal acts on. Complains on failure. */
 bool json_out_print(json_t *value);
+/* The same to any stream, which the caller checks for a failed write. */
+bool json_out_write(FILE *to, json_t *value);
 
 #endif

@@ -9,7 +9,7 @@
 static const command *const commands[] = {&stats_command,   &list_command,    &show_command,
                                           &extract_command, &verify_command,  &prune_command,
                                           &clear_command,   &compile_command, &bundle_command,
-                                          &doctor_command,  &gate_command};
+                                          &doctor_command,  &gate_command,    &profile_command};
 #define COMMAND_COUNT (sizeof commands / sizeof commands[0])
 
 /* The Makefile sets it. */

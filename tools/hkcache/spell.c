@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/utf8.h"
+
 spelled spell_size(uint64_t bytes) {
   if (bytes < 1024)
     return spell_count(bytes, "B", "B");
@@ -26,6 +28,20 @@ spelled spell_time(int64_t seconds) {
   return moment;
 }
 
+spelled spell_duration(uint64_t ns) {
+  static const char *const units[] = {"us", "ms", "s"};
+  if (ns < 1000)
+    return spell_count(ns, "ns", "ns");
+  size_t unit = 0;
+  double amount = (double)ns / 1000;
+  for (; amount >= 999.5 && unit + 1 < HK_LENGTH(units); unit++)
+    amount /= 1000;
+  spelled duration;
+  snprintf(duration.text, sizeof duration.text, "%.*f %s", (amount < 9.995) + (amount < 99.95),
+           amount, units[unit]);
+  return duration;
+}
+
 spelled spell_count(uint64_t count, const char *one, const char *many) {
   spelled amount;
   snprintf(amount.text, sizeof amount.text, "%" PRIu64 " %s", count, count == 1 ? one : many);
@@ -45,4 +61,12 @@ void spell_words(const hk_strings *words, hk_text *out) {
     }
     hk_text_puts(out, quote);
   }
+}
+
+void spell_clipped(const char *text, size_t most, hk_text *out) {
+  const char *end = text;
+  for (uint32_t code; *end && most; most--)
+    end += hk_utf8_decode(end, &code);
+  hk_text_append(out, text, (size_t)(end - text));
+  hk_text_puts(out, *end ? "..." : "");
 }

@@ -1,0 +1,187 @@
+/* The digest's words: how the run ended, its totals, what is missing from them, and the advice. */
+#include "digest.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "../spell.h"
+#include "base/array.h"
+
+enum { LABEL_CHARACTERS = 90, MAX_TARGETS = 8, MAX_MESSAGES = 5, MAX_PROCESSES = 3 };
+
+void digest_take(hk_strings *list, hk_text *text) {
+  hk_strings_take(list, text->failed ? NULL : strdup(hk_text_string(text)));
+  hk_text_free(text);
+}
+
+char *digest_label(const profile *p, const profile_row *row) {
+  hk_text label = {0}, flags = {0};
+  spell_clipped(row->kernel, LABEL_CHARACTERS, &label);
+  /* The summary gives the device's name, which is in brackets. */
+  if (p->has_many_targets)
+    hk_text_printf(&label, " [%.*s]", (int)strcspn(row->target, " "), row->target);
+  spell_words(&(hk_strings){.items = (char **)row->flags, .count = row->flag_count}, &flags);
+  hk_text_puts(&label, row->flag_count ? " " : "");
+  spell_clipped(hk_text_string(&flags), LABEL_CHARACTERS, &label);
+  char *copy = label.failed || flags.failed ? NULL : strdup(hk_text_string(&label));
+  hk_text_free(&label);
+  hk_text_free(&flags);
+  return copy;
+}
+
+void digest_tiers(const hk_miss_counts *counts, hk_text *out) {
+  const char *comma = "";
+  for (hk_tier tier = HK_TIER_COMPILER; tier > HK_TIER_NONE; tier--) {
+    if (!counts->tiers[tier])
+      continue;
+    hk_text_printf(out, "%s%" PRIu64 " %s", comma, counts->tiers[tier], hk_tier_name(tier));
+    comma = ", ";
+  }
+}
+
+static void write_headline(const profile *p, hk_text *out) {
+  const run_result *run = &p->run;
+  spell_clipped(run->program ? run->program : p->recordings->head.program, LABEL_CHARACTERS, out);
+  if (!run->program) {
+    hk_text_printf(out, ", recorded for %s", spell_duration(p->end_ns - p->start_ns).text);
+    return;
+  }
+  if (run->signal)
+    hk_text_printf(out, " was killed by signal %d (%s)", run->signal, strsignal(run->signal));
+  else
+    hk_text_printf(out, " exited with status %d", run->status);
+  hk_text_printf(out, " after %s", spell_duration(run->ns).text);
+}
+
+static void add_fact(digest *d, const char *topic, hk_text *fact) {
+  hk_strings_add(&d->topics, topic);
+  digest_take(&d->facts, fact);
+}
+
+static void add_targets(const profile *p, digest *d) {
+  hk_strings targets = {0};
+  hk_text fact = {0};
+  for (size_t i = 0; i < p->row_count && targets.count <= MAX_TARGETS; i++) {
+    if (hk_strings_has(&targets, p->rows[i].target))
+      continue;
+    hk_strings_add(&targets, p->rows[i].target);
+    hk_text_puts(&fact, i ? ", " : "");
+    spell_clipped(targets.count > MAX_TARGETS ? "..." : p->rows[i].target, LABEL_CHARACTERS, &fact);
+  }
+  hk_text_printf(&fact, "; %s in %s", spell_count(p->thread_count, "thread", "threads").text,
+                 spell_count(p->process_count, "process", "processes").text);
+  fact.failed |= targets.failed;
+  hk_strings_free(&targets);
+  add_fact(d, "ran on", &fact);
+}
+
+static void add_facts(const profile *p, digest *d) {
+  const profile_totals *t = &p->totals;
+  hk_text fact = {0};
+  add_targets(p, d);
+  hk_text_printf(&fact, "%" PRIu64 " in %s of host time: %s in hkcache, %s in the driver",
+                 t->uses.launches, spell_duration(t->own_ns + t->driver_ns).text,
+                 spell_duration(t->own_ns).text, spell_duration(t->driver_ns).text);
+  if (t->uses.failed_launches)
+    hk_text_printf(&fact, "; %" PRIu64 " more failed", t->uses.failed_launches);
+  add_fact(d, "launches", &fact);
+  hk_text_printf(&fact, "%" PRIu64 ": %s, %s", t->uses.hits + t->misses.misses,
+                 spell_count(t->uses.hits, "hit", "hits").text,
+                 spell_count(t->misses.misses, "miss", "misses").text);
+  add_fact(d, "lookups", &fact);
+  hk_text_printf(&fact, "%" PRIu64 " in %s; loading took %s", t->misses.tiers[HK_TIER_COMPILER],
+                 spell_duration(t->misses.compile_ns).text, spell_duration(t->misses.load_ns).text);
+  if (t->misses.reloads)
+    hk_text_printf(&fact, ", with %s", spell_count(t->misses.reloads, "reload", "reloads").text);
+  add_fact(d, "compiles", &fact);
+}
+
+static void warn_of_unfinished(const profile *p, hk_strings *warnings) {
+  hk_text text = {0};
+  hk_text_printf(&text, "No orderly exit was recorded for %s:",
+                 spell_count(p->totals.unfinished, "process", "processes").text);
+  for (size_t i = 0, named = 0; i < p->process_count && named < MAX_PROCESSES; i++) {
+    const hk_journal_head *head = &p->recordings[i].head;
+    if (!head->end_ns)
+      hk_text_printf(&text, "%s %s (%" PRIu64 ")", named++ ? "," : "", head->program, head->pid);
+  }
+  hk_text_printf(&text,
+                 "%s. That follows a signal, _exit or exec, or the process still runs. All that it "
+                 "had finished is counted.",
+                 p->totals.unfinished > MAX_PROCESSES ? " and others" : "");
+  digest_take(warnings, &text);
+}
+
+static void add_warnings(const profile *p, hk_strings *warnings) {
+  const profile_totals *t = &p->totals;
+  if (!p->process_count && !p->unreadable)
+    hk_strings_add(warnings, "It did not use hkcache: no process created a cache. A process is "
+                             "seen only if it inherits HKCACHE_PROFILE.");
+  else if (!p->row_count)
+    hk_strings_add(warnings, "No kernel was looked up or launched.");
+  if (t->unfinished)
+    warn_of_unfinished(p, warnings);
+  if (t->dropped)
+    hk_strings_take(
+        warnings,
+        hk_format("%s dropped (%s, %s). Counts and times include them; timelines and the list of "
+                  "misses do not.%s",
+                  spell_count(t->dropped, "trace event was", "trace events were").text,
+                  spell_count(t->uses.dropped_spans, "launch", "launches").text,
+                  spell_count(t->dropped - t->uses.dropped_spans, "miss", "misses").text,
+                  t->uses.dropped_spans ? " --trace-events keeps more launches." : ""));
+  if (t->lost)
+    hk_strings_take(warnings, hk_format("The counts are incomplete: a journal had no room for "
+                                        "%" PRIu64 " lookups and launches.",
+                                        t->lost));
+  if (p->unreadable)
+    hk_strings_take(warnings, hk_format("The counts are incomplete: %s could not be read.",
+                                        spell_count(p->unreadable, "journal", "journals").text));
+}
+
+static bool add_advice(const finding *f, digest *d) {
+  size_t at = 0;
+  while (at < d->advice_count && d->advice[at].kind != f->kind)
+    at++;
+  if (at == d->advice_count) {
+    if (!hk_array_grow(d->advice, d->advice_count))
+      return false;
+    d->advice[d->advice_count++] = (digest_advice){.kind = f->kind};
+  }
+  digest_advice *advice = &d->advice[at];
+  if (advice->messages.count < MAX_MESSAGES)
+    hk_strings_add(&advice->messages, hk_text_string(&f->message));
+  else
+    advice->left_out++;
+  return !advice->messages.failed;
+}
+
+bool digest_make(const profile *p, size_t most, digest *out) {
+  *out = (digest){0};
+  write_headline(p, &out->headline);
+  if (p->row_count)
+    add_facts(p, out);
+  add_warnings(p, &out->warnings);
+  for (size_t i = 0; i < p->finding_count; i++)
+    if (!add_advice(&p->findings[i], out))
+      return false;
+  return digest_make_tables(p, most, out->tables) && !out->headline.failed && !out->topics.failed &&
+         !out->facts.failed && !out->warnings.failed;
+}
+
+void digest_free(digest *d) {
+  for (digest_table *table = d->tables; table < d->tables + DIGEST_TABLES; table++) {
+    for (size_t i = 0; i < table->line_count; i++) {
+      hk_strings_free(&table->lines[i].cells);
+      hk_strings_free(&table->lines[i].notes);
+    }
+    free(table->lines);
+  }
+  for (size_t i = 0; i < d->advice_count; i++)
+    hk_strings_free(&d->advice[i].messages);
+  free(d->advice);
+  hk_text_free(&d->headline);
+  hk_strings_free(&d->topics);
+  hk_strings_free(&d->facts);
+  hk_strings_free(&d->warnings);
+}

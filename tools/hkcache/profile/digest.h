@@ -1,0 +1,56 @@
+/* A profile in words and tables of bounded size, which the text and the page lay out in their own
+ * ways. No string in it is escaped yet. */
+#ifndef HK_COMMAND_PROFILE_DIGEST_H
+#define HK_COMMAND_PROFILE_DIGEST_H
+
+#include "findings.h"
+
+enum { DIGEST_COLUMNS = 11, DIGEST_TABLES = 3 };
+
+typedef struct digest_column {
+  const char *group, *name; /* a heading of two lines; neighbours may share the first */
+  bool is_words;            /* rather than a number */
+} digest_column;
+
+typedef struct digest_line {
+  hk_strings cells; /* the first names the kernel, and may be long */
+  hk_strings notes; /* what no column holds */
+} digest_line;
+
+typedef struct digest_table {
+  const char *title;
+  const digest_column *columns;
+  digest_line *lines;
+  size_t column_count, line_count, left_out;
+} digest_table;
+
+/* The findings of one kind. */
+typedef struct digest_advice {
+  const finding_kind *kind;
+  hk_strings messages;
+  size_t left_out;
+} digest_advice;
+
+typedef struct digest {
+  hk_text headline;
+  hk_strings topics, facts; /* in pairs */
+  hk_strings warnings;
+  digest_advice *advice;
+  size_t advice_count;
+  digest_table tables[DIGEST_TABLES];
+} digest;
+
+/* A table has at most `most` lines. False if memory runs out; the caller frees `out` even then. */
+bool digest_make(const profile *p, size_t most, digest *out);
+bool digest_make_tables(const profile *p, size_t most, digest_table *out);
+void digest_free(digest *d);
+
+/* The kernel, its target if there are several, and its flags. The caller frees it; NULL if memory
+ * runs out. */
+char *digest_label(const profile *p, const profile_row *row);
+/* Appends "2 compiler, 1 disk". */
+void digest_tiers(const hk_miss_counts *counts, hk_text *out);
+/* Moves the text to the list. */
+void digest_take(hk_strings *list, hk_text *text);
+
+#endif

@@ -1,0 +1,210 @@
+/* The digest's tables: launches, lookups and misses, each with its costliest lines. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "../spell.h"
+#include "digest.h"
+
+enum { DEVICE_COLUMNS = 2, MAX_DETAILS = 4, NAME_CHARACTERS = 90, DETAIL_CHARACTERS = 400 };
+
+static const digest_column launch_columns[DIGEST_COLUMNS] = {
+    {"", "kernel", true},        {"", "launches", false},     {"", "time", false},
+    {"host", "median", false},   {"host", "p99", false},      {"hkcache", "median", false},
+    {"hkcache", "p99", false},   {"driver", "median", false}, {"driver", "p99", false},
+    {"device", "median", false}, {"device", "p99", false}};
+
+static const digest_column lookup_columns[] = {
+    {"", "kernel", true},   {"", "lookups", false}, {"", "hits", false},    {"", "misses", false},
+    {"", "compile", false}, {"", "load", false},    {"", "served by", true}};
+
+static const digest_column miss_columns[] = {
+    {"", "kernel", true}, {"", "count", false}, {"", "time", false}, {"", "reason", true}};
+
+/* A candidate for a line: a row, or a run of events. */
+typedef struct item {
+  uint64_t ns;
+  const profile_row *row;
+  const profile_event *events;
+  size_t event_count;
+} item;
+
+typedef void line_filler(const profile *p, const item *from, digest_line *out);
+
+static void add_count(digest_line *line, uint64_t count) {
+  hk_strings_take(&line->cells, hk_format("%" PRIu64, count));
+}
+
+static void add_time(digest_line *line, uint64_t ns) {
+  hk_strings_add(&line->cells, ns ? spell_duration(ns).text : "-");
+}
+
+static void add_percentiles(digest_line *line, const hk_histogram *times) {
+  add_time(line, times ? hk_histogram_percentile(times, 0.5) : 0);
+  add_time(line, times ? hk_histogram_percentile(times, 0.99) : 0);
+}
+
+static void note_count(hk_text *note, uint64_t count, const char *what) {
+  if (count)
+    hk_text_printf(note, "%s%" PRIu64 " %s", note->size ? ", " : "", count, what);
+}
+
+static void end_note(digest_line *line, hk_text *note) {
+  if (note->size || note->failed)
+    digest_take(&line->notes, note);
+}
+
+static void fill_launches(const profile *p, const item *from, digest_line *out) {
+  const profile_row *row = from->row;
+  hk_strings_take(&out->cells, digest_label(p, row));
+  add_count(out, row->uses.launches);
+  add_time(out, from->ns);
+  add_percentiles(out, row->times ? &row->times->total : NULL);
+  add_percentiles(out, row->times ? &row->times->own : NULL);
+  add_percentiles(out, row->times ? &row->times->driver : NULL);
+  add_percentiles(out, row->device);
+  hk_text note = {0};
+  note_count(&note, row->uses.batched, "in batches");
+  note_count(&note, row->uses.replayed, "of those replayed in graphs");
+  note_count(&note, row->uses.failed_launches, "more failed");
+  end_note(out, &note);
+}
+
+static void fill_lookups(const profile *p, const item *from, digest_line *out) {
+  const profile_row *row = from->row;
+  hk_strings_take(&out->cells, digest_label(p, row));
+  add_count(out, row->uses.hits + row->misses.misses);
+  add_count(out, row->uses.hits);
+  add_count(out, row->misses.misses);
+  add_time(out, row->misses.compile_ns);
+  add_time(out, row->misses.load_ns);
+  hk_text tiers = {0}, note = {0};
+  digest_tiers(&row->misses, &tiers);
+  digest_take(&out->cells, &tiers);
+  note_count(&note, row->misses.reloads, "reloaded after eviction");
+  note_count(&note, row->misses.failures, "failed");
+  end_note(out, &note);
+}
+
+static bool is_alike(const hk_event_record *a, const hk_event_record *b) {
+  return a->status == b->status && strcmp(a->detail, b->detail) == 0;
+}
+
+static void note_detail(const hk_event_record *event, size_t count, bool is_all, digest_line *out) {
+  hk_text note = {0};
+  spell_clipped(event->detail, DETAIL_CHARACTERS, &note);
+  if (event->status)
+    hk_text_printf(&note, "; failed with %s", hk_status_name(event->status));
+  if (count > 1 && !is_all)
+    hk_text_printf(&note, " (%zu times)", count);
+  end_note(out, &note);
+}
+
+static void fill_misses(const profile *p, const item *from, digest_line *out) {
+  (void)p;
+  hk_text name = {0};
+  spell_clipped(from->row->kernel, NAME_CHARACTERS, &name);
+  digest_take(&out->cells, &name);
+  add_count(out, from->event_count);
+  add_time(out, from->ns);
+  hk_strings_add(&out->cells, hk_reason_name(from->events->record->reason));
+
+  const hk_event_record *details[MAX_DETAILS];
+  size_t counts[MAX_DETAILS] = {0}, kinds = 0, others = 0;
+  for (size_t i = 0; i < from->event_count; i++) {
+    size_t at = 0;
+    while (at < kinds && !is_alike(details[at], from->events[i].record))
+      at++;
+    if (at == kinds && kinds < MAX_DETAILS)
+      details[kinds++] = from->events[i].record;
+    if (at < kinds)
+      counts[at]++;
+    else
+      others++;
+  }
+  for (size_t i = 0; i < kinds; i++)
+    note_detail(details[i], counts[i], kinds == 1, out);
+  if (others)
+    hk_strings_take(&out->notes, hk_format("and %zu more", others));
+}
+
+static int by_time(const void *left, const void *right) {
+  const item *a = left, *b = right;
+  int order = PROFILE_ORDER(b->ns, a->ns);
+  return order ? order : PROFILE_ORDER(a->row, b->row);
+}
+
+static bool fill(const profile *p, item *items, size_t count, size_t most, line_filler *filler,
+                 digest_table *table) {
+  PROFILE_SORT(items, count, by_time);
+  size_t shown = count < most ? count : most;
+  table->left_out = count - shown;
+  if (!(table->lines = calloc(shown + 1, sizeof *table->lines)))
+    return false;
+  while (table->line_count < shown) {
+    digest_line *line = &table->lines[table->line_count];
+    filler(p, &items[table->line_count++], line);
+    if (line->cells.failed || line->notes.failed)
+      return false;
+  }
+  return true;
+}
+
+static bool make_launches(const profile *p, item *items, size_t most, digest_table *out) {
+  *out =
+      (digest_table){"Launches", launch_columns, .column_count = DIGEST_COLUMNS - DEVICE_COLUMNS};
+  size_t count = 0;
+  for (const profile_row *row = p->rows; row < p->rows + p->row_count; row++) {
+    if (row->uses.launches || row->uses.failed_launches)
+      items[count++] = (item){.ns = profile_launch_ns(row), .row = row};
+    if (row->device)
+      out->column_count = DIGEST_COLUMNS;
+  }
+  return fill(p, items, count, most, fill_launches, out);
+}
+
+static bool make_lookups(const profile *p, item *items, size_t most, digest_table *out) {
+  *out = (digest_table){"Lookups", lookup_columns, .column_count = HK_LENGTH(lookup_columns)};
+  for (size_t i = 0; i < p->row_count; i++)
+    items[i] =
+        (item){.ns = p->rows[i].misses.compile_ns + p->rows[i].misses.load_ns, .row = &p->rows[i]};
+  return fill(p, items, p->row_count, most, fill_lookups, out);
+}
+
+static int compare_causes(const profile_event *a, const profile_event *b) {
+  int order = strcmp(a->row->kernel, b->row->kernel);
+  return order ? order : PROFILE_ORDER(a->record->reason, b->record->reason);
+}
+
+static int by_cause(const void *left, const void *right) {
+  const profile_event *a = left, *b = right;
+  int order = compare_causes(a, b);
+  return order ? order : PROFILE_ORDER(a->record->whole.start_ns, b->record->whole.start_ns);
+}
+
+static bool make_misses(const profile *p, item *items, size_t most, digest_table *out) {
+  *out = (digest_table){"Misses", miss_columns, .column_count = HK_LENGTH(miss_columns)};
+  profile_event *events = calloc(p->event_count + 1, sizeof *events);
+  if (!events)
+    return false;
+  for (size_t i = 0; i < p->event_count; i++)
+    events[i] = p->events[i];
+  PROFILE_SORT(events, p->event_count, by_cause);
+  size_t count = 0;
+  for (size_t i = 0; i < p->event_count; i++) {
+    if (!i || compare_causes(&events[i - 1], &events[i]) != 0)
+      items[count++] = (item){.row = events[i].row, .events = &events[i]};
+    items[count - 1].ns += events[i].record->whole.ns;
+    items[count - 1].event_count++;
+  }
+  bool made = fill(p, items, count, most, fill_misses, out);
+  free(events);
+  return made;
+}
+
+bool digest_make_tables(const profile *p, size_t most, digest_table *out) {
+  item *items = calloc(p->row_count + p->event_count + 1, sizeof *items);
+  bool made = items && make_launches(p, items, most, &out[0]) &&
+              make_lookups(p, items, most, &out[1]) && make_misses(p, items, most, &out[2]);
+  free(items);
+  return made;
+}
