@@ -1,0 +1,204 @@
+/* A program whose behaviour is known, because its arguments are a list of steps:
+ *
+ *   subject TARGET STEP...
+ *
+ * The steps are in `step` below. They share a current kernel and a current flag. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <hkcache/batch.h>
+#include <hkcache/hk.h>
+#include <hkcache/warmup.h>
+
+enum { THREADS = 4, KERNELS = 3, MAX_FLAGS = 16 };
+
+static const char host_source[] = "int usleep(unsigned);\n"
+                                  "void a(int us) { if (us) usleep(us); }\n"
+                                  "void b(int us) {}\n"
+                                  "void c(int us) {}\n";
+static const char cuda_source[] = "extern \"C\" __global__ void a(int us) {}\n"
+                                  "extern \"C\" __global__ void b(int us) {}\n"
+                                  "extern \"C\" __global__ void c(int us) {}\n";
+HK_KERNEL(site, "void site(int us) {}", (int, us));
+
+static const hk_param param = HK_PARAM(int);
+static const char *source;
+static hk_target *target;
+static hk_def *defs[KERNELS], *def;
+static const hk_options *options;
+static hk_launch_config config = {.grid = {1}, .block = {1}};
+static int kernel_us, pause_us;
+
+static void require(bool holds) {
+  if (holds)
+    return;
+  fprintf(stderr, "subject: %s\n", hk_last_error());
+  exit(99);
+}
+
+static void define(void) {
+  const hk_entry entries[KERNELS] = {
+      {"a", &param, 1, NULL}, {"b", &param, 1, NULL}, {"c", &param, 1, NULL}};
+  require(!hk_def_create(&(hk_source){.struct_size = sizeof(hk_source), .text = source}, entries,
+                         KERNELS, defs));
+  def = defs[0];
+}
+
+static void redefine(void) {
+  for (size_t i = 0; i < KERNELS; i++)
+    hk_def_release(defs[i]);
+  define();
+}
+
+static void set_flags(char *list) {
+  const char *flags[MAX_FLAGS];
+  size_t count = 0;
+  while (list && count < MAX_FLAGS)
+    flags[count++] = strsep(&list, ",");
+  require(!hk_options_intern(flags, count, &options));
+}
+
+static void launch(hk_def *which) {
+  require(!hk_launch(hk_cached_lookup(which, target, options), &config, (void *[]){&kernel_us}));
+  if (pause_us)
+    usleep(pause_us);
+}
+
+static void *launch_many(void *count) {
+  for (long i = 0; i < *(long *)count; i++)
+    launch(def);
+  return NULL;
+}
+
+static void launch_on_threads(long count) {
+  pthread_t threads[THREADS];
+  for (size_t i = 0; i < THREADS; i++)
+    require(!pthread_create(&threads[i], NULL, launch_many, &count));
+  for (size_t i = 0; i < THREADS; i++)
+    pthread_join(threads[i], NULL);
+}
+
+static void launch_in_child(long count) {
+  pid_t child = fork();
+  if (child == 0) {
+    launch_many(&count);
+    _exit(0);
+  }
+  int status;
+  require(waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* The sequence a, a, b, c, whose period is not that of any one kernel. */
+static void launch_cycles(long count, bool is_batched) {
+  require(!is_batched || !hk_batch_create(target, &config.batch));
+  for (long i = 0; i < count; i++) {
+    launch(defs[0]);
+    for (size_t j = 0; j < KERNELS; j++)
+      launch(defs[j]);
+    require(!is_batched || !hk_batch_submit(config.batch, NULL));
+  }
+  hk_batch_destroy(config.batch);
+  config.batch = NULL;
+}
+
+static void launch_at_random(long count) {
+  for (uint64_t state = 1; count > 0; count--) {
+    state = state * 6364136223846793005 + 1;
+    launch(defs[(state >> 40) % KERNELS]);
+  }
+}
+
+static void thrash(long count) {
+  for (; count > 0; count--) {
+    hk_cache_trim(NULL, 0);
+    launch(def);
+  }
+}
+
+/* A name that the source lacks gets a row too. */
+static void look_up_absent(const char *name) {
+  hk_def *absent;
+  require(!hk_def_create(&(hk_source){.struct_size = sizeof(hk_source), .text = source},
+                         &(hk_entry){name, &param, 1, NULL}, 1, &absent));
+  require(!hk_cached_lookup(absent, target, options));
+  hk_def_release(absent);
+}
+
+/* Once the cache is frozen, each is a row that costs no compile. */
+static void look_up_many_flags(long count) {
+  for (long i = 0; i < count; i++) {
+    char flag[32];
+    snprintf(flag, sizeof flag, "-DROW=%ld", i);
+    set_flags(flag);
+    require(!hk_cached_lookup(def, target, options));
+  }
+}
+
+static void step(const char *name, char *text) {
+  long number = strtol(text, NULL, 10);
+#define IS(word) (strcmp(name, word) == 0)
+  if (IS("kernel"))
+    def = defs[*text - 'a'];
+  else if (IS("flags"))
+    set_flags(text);
+  else if (IS("source"))
+    source = text, redefine();
+  else if (IS("redefine"))
+    for (; number > 0; number--)
+      redefine(), launch(def);
+  else if (IS("kernel_us"))
+    kernel_us = (int)number;
+  else if (IS("pause_us"))
+    pause_us = (int)number;
+  else if (IS("launch"))
+    launch_many(&number);
+  else if (IS("refused"))
+    require(hk_launch(hk_cached_lookup(def, target, options), &(hk_launch_config){.dims = 9},
+                      (void *[]){&kernel_us}) != HK_OK);
+  else if (IS("site"))
+    for (; number > 0; number--)
+      require(!site_launch(site_lookup(target, options), &config, 0));
+  else if (IS("threads"))
+    launch_on_threads(number);
+  else if (IS("fork"))
+    launch_in_child(number);
+  else if (IS("cycles") || IS("batches"))
+    launch_cycles(number, IS("batches"));
+  else if (IS("random"))
+    launch_at_random(number);
+  else if (IS("thrash"))
+    thrash(number);
+  else if (IS("absent"))
+    look_up_absent(text);
+  else if (IS("rows"))
+    require(!hk_cache_freeze(NULL, NULL, NULL)), look_up_many_flags(number);
+  else if (IS("name"))
+    prctl(PR_SET_NAME, text);
+  else if (IS("sleep_ms"))
+    usleep((useconds_t)number * 1000);
+  else if (IS("touch"))
+    require(mknod(text, S_IFREG | 0600, 0) == 0);
+  else if (IS("raise"))
+    signal((int)number, SIG_DFL), raise((int)number);
+  else
+    require(false);
+}
+
+int main(int argc, char **argv) {
+  require(argc > 1 && !hk_target_open(NULL, argv[1], &target));
+  source = strcmp(argv[1], "host") == 0 ? host_source : cuda_source;
+  define();
+  for (int i = 2; i < argc; i++) {
+    char *text = argv[i], *name = strsep(&text, "=");
+    step(name, text ? text : name);
+  }
+  return 0;
+}
