@@ -3,4 +3,4 @@ TEST_EXTRAS += $(BUILD)/tests/profile/subject
 
 $(BUILD)/tests/profile/subject: $(call objects,tests/profile/subject.c) $(SHARED)
 	@mkdir -p $(@D)
-	$(Q)$(LINK) $< $(USE_SHARED) -o $@
+	$(Q)$(LINK) $< $(USE_SHARED) -ldl -o $@

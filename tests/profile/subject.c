@@ -3,6 +3,7 @@
  *   subject TARGET STEP...
  *
  * The steps are in `step` below. They share a current kernel and a current flag. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -17,6 +18,8 @@
 #include <hkcache/batch.h>
 #include <hkcache/hk.h>
 #include <hkcache/warmup.h>
+
+#include "cuda/double/control.h"
 
 enum { THREADS = 4, KERNELS = 3, MAX_FLAGS = 16 };
 
@@ -142,6 +145,13 @@ static void look_up_many_flags(long count) {
   }
 }
 
+static double_settings *driver(void) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  double_state *state = library ? dlsym(library, "double_control") : NULL;
+  require(state);
+  return &state->settings;
+}
+
 static void step(const char *name, char *text) {
   long number = strtol(text, NULL, 10);
 #define IS(word) (strcmp(name, word) == 0)
@@ -156,6 +166,10 @@ static void step(const char *name, char *text) {
       redefine(), launch(def);
   else if (IS("kernel_us"))
     kernel_us = (int)number;
+  else if (IS("driver_us"))
+    driver()->launch_delay_us = (int)number;
+  else if (IS("device_us"))
+    driver()->kernel_us = (int)number;
   else if (IS("pause_us"))
     pause_us = (int)number;
   else if (IS("launch"))

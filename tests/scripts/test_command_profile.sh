@@ -182,7 +182,7 @@ a_healthy_program_has_no_finding() {
   exits 0 profile -- "$subject" host launch=1 flags=-O1 launch=1 cycles=500 threads=100
   said '^No findings'
   said '^  a -O1  *1401 '
-  said 'flag changed\|-O1.*added\|added.*-O1'
+  said 'flag -O1 added'
   fits_the_terminal
 }
 
@@ -213,9 +213,9 @@ late_compiles_are_found() {
 
 a_compile_near_the_end_needs_only_one_launch() {
   start
-  profiled host launch=1
-  profiled host launch=1 sleep_ms=2000 "flags=-DONCE=$RANDOM" launch=1
-  finds late_compile '.count == 1'
+  profiled host launch=1 sleep_ms=2000 flags=-DLATE launch=1
+  # On a slow machine, the compile itself may be more than the last third.
+  holds '(.misses[1].start_ns > .processes[0].end_ns * 2 / 3) == (.findings | map(.kind) == ["late_compile"])'
 }
 
 eviction_thrash_is_found() {
@@ -252,6 +252,9 @@ a_repeating_run_is_found_on_cuda() {
   holds '.findings == []'
   profiled cuda pause_us=500 cycles=50
   holds '.findings == []'
+  # Launches this slow are waiting for the device.
+  profiled cuda driver_us=200 cycles=50
+  holds '.findings == []'
 }
 
 launch_bound_kernels_need_device_time() {
@@ -260,10 +263,12 @@ launch_bound_kernels_need_device_time() {
   profiled cuda random=1000
   finds_no launch_bound
   holds 'all(.kernels[]; .device == null)'
-  exits 0 profile --json --device-time -- "$subject" cuda launch=1000
-  row a '.device.count > 0'
-  holds '(.kernels[0] | .device.median_ns < 3 * .host.median_ns) ==
-    any(.findings[]; .kind == "launch_bound")'
+  exits 0 profile --json --device-time -- "$subject" cuda driver_us=200 device_us=10 launch=150 \
+    kernel=b device_us=500000 launch=150
+  row a '.driver.median_ns > 190e3 and (.device.median_ns | . > 9.6e3 and . < 10.4e3)'
+  row b '.device.median_ns > 480e6'
+  finds launch_bound '.kernels == ["a"]'
+  finds batchable '.kernels == ["a"] and .count == 150'
   exits 0 profile --device-time -- "$subject" cuda launch=1000
   said ' device '
   fits_the_terminal
@@ -274,9 +279,10 @@ launch_bound_kernels_need_device_time() {
 hostile_text_stays_text() {
   fresh
   local text=$'</script><img src=x>"\'&\e[2J\xff\xe2\x80\xae' program
+  local name='k<script>alert(1)<img>&lt' # as near to markup as a kernel's name can be
   program=./${text//\//}
   ln -s "$subject" "$program"
-  local steps=(host "name=$text" "flags=-DX=$text" launch=60 flags=-DX=1 launch=1 "absent=$text")
+  local steps=(host "name=$text" "flags=-DX=$text" launch=60 flags=-DX=1 launch=1 "absent=$name")
   exits 0 profile --html page --trace trace -- "$program" "${steps[@]}"
   is_plain_text
   fits_the_terminal
@@ -286,10 +292,12 @@ hostile_text_stays_text() {
   grep -q '&#60;/script&#62;&#60;img src=x&#62;&#34;&#39;&#38;\\x1b' page
   local decoded='"</script><img src=x>\"\u0027&\u001b[2J\u00ff\u202e"'
   out=trace is_plain_text
-  out=trace holds "any(.traceEvents[]; .name == $decoded)"
+  out=trace holds "any(.traceEvents[]; .args.flags == [\"-DX=\" + $decoded]) and
+    any(.traceEvents[]; .name == \$name)" --arg name "$name"
   exits 0 profile --json -- "$program" "${steps[@]}"
   is_plain_text
-  holds "any(.kernels[]; .kernel == $decoded) and any(.kernels[]; .flags == [\"-DX=\" + $decoded])"
+  holds "any(.kernels[]; .flags == [\"-DX=\" + $decoded]) and
+    any(.kernels[]; .kernel == \$name and .failures == 1)" --arg name "$name"
 }
 
 large_runs_give_small_reports() {

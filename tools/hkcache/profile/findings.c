@@ -5,6 +5,7 @@
 
 #include "../spell.h"
 #include "base/array.h"
+#include "digest.h"
 
 #define ROW_RELOADS 5
 #define ALL_RELOADS 20
@@ -115,7 +116,10 @@ static bool find_launch_bound(profile *p) {
       continue;
     finding f = {.kind = &launch_bound, .count = row->uses.launches, .ns = profile_launch_ns(row)};
     finding_add_kernel(&f, row);
-    finding_list(&f, &f.kernels);
+    char *label = digest_label(p, row);
+    f.message.failed = !label;
+    hk_text_puts(&f.message, label ? label : "");
+    free(label);
     hk_text_printf(&f.message, " takes at most %s on the device, and %s to launch (medians)",
                    spell_duration(median(row->device)).text,
                    spell_duration(median(&row->times->total)).text);

@@ -39,8 +39,10 @@ static void add_time(digest_line *line, uint64_t ns) {
 }
 
 static void add_percentiles(digest_line *line, const hk_histogram *times) {
-  add_time(line, times ? hk_histogram_percentile(times, 0.5) : 0);
-  add_time(line, times ? hk_histogram_percentile(times, 0.99) : 0);
+  static const double fractions[] = {0.5, 0.99};
+  for (size_t i = 0; i < HK_LENGTH(fractions); i++)
+    hk_strings_add(&line->cells,
+                   times ? spell_duration(hk_histogram_percentile(times, fractions[i])).text : "-");
 }
 
 static void note_count(hk_text *note, uint64_t count, const char *what) {
@@ -90,6 +92,9 @@ static bool is_alike(const hk_event_record *a, const hk_event_record *b) {
 }
 
 static void note_detail(const hk_event_record *event, size_t count, bool is_all, digest_line *out) {
+  /* That says no more than the reason. */
+  if (is_all && !event->status && strcmp(event->detail, "first use") == 0)
+    return;
   hk_text note = {0};
   spell_clipped(event->detail, DETAIL_CHARACTERS, &note);
   if (event->status)

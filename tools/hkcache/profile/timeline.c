@@ -9,9 +9,9 @@
 #include "report.h"
 
 enum {
-  LEFT = 200, /* the threads' names */
-  PIXELS = 960,
-  RIGHT = 40,
+  LEFT = 165, /* the threads' names */
+  PIXELS = 1005,
+  RIGHT = 30,
   TOP = 20, /* the axis */
   TRACK = 26,
   BAR = 20,
@@ -140,6 +140,15 @@ static uint64_t draw_spans(picture *c, const profile_thread *t) {
   return end_ns;
 }
 
+/* Threads take room a block at a time, so none was refused before the last block was begun. */
+static uint64_t last_block_ns(const hk_recording *r) {
+  uint64_t ns = 0;
+  for (size_t i = 0; i < r->block_count; i++)
+    if (r->blocks[i]->count && r->blocks[i]->spans[0].start_ns > ns)
+      ns = r->blocks[i]->spans[0].start_ns;
+  return ns;
+}
+
 static void draw_track(picture *c, const profile_thread *t, size_t place) {
   const hk_recording *r = t->process;
   fprintf(c->to, "<g transform=\"translate(%d %zu)\"><text x=\"-8\" y=\"14\" text-anchor=\"end\">",
@@ -151,9 +160,9 @@ static void draw_track(picture *c, const profile_thread *t, size_t place) {
   fprintf(
       c->to, " %" PRIu64 "</text><rect class=\"alive\" x=\"%.1f\" width=\"%.1f\" height=\"%d\"/>\n",
       t->name->id, x_of(c, r->head.start_ns), x_of(c, r->last_ns) - x_of(c, r->head.start_ns), BAR);
-  uint64_t end_ns = draw_spans(c, t);
+  uint64_t end_ns = draw_spans(c, t), full_ns = last_block_ns(r);
   if (r->dropped > r->head.dropped_events)
-    draw_bar(c, "dropped", end_ns, r->last_ns);
+    draw_bar(c, "dropped", end_ns > full_ns ? end_ns : full_ns, r->last_ns);
   draw_shares(c, "driver", c->launches);
   for (size_t i = 0; i < t->event_count; i++)
     draw_event(c, profile_row_of(c->profile, r, t->events[i]->head.row), t->events[i]);
@@ -226,7 +235,7 @@ static void print_key(const profile *p, FILE *to) {
         "<span class=\"key driver\">launch, in the driver</span>",
         to);
   if (p->totals.uses.dropped_spans)
-    fputs(" <span class=\"key dropped\">launches were dropped</span>", to);
+    fputs(" <span class=\"key dropped\">launches not kept</span>", to);
   fputs("</p>\n<p class=\"faint\">Point at a box for its details. Where launches or misses are too "
         "short for boxes, the height is their share of the time. To zoom, use --trace.</p>\n",
         to);
