@@ -18,7 +18,7 @@ char *digest_label(const profile *p, const profile_row *row) {
   hk_text label = {0}, flags = {0};
   spell_clipped(row->kernel, LABEL_CHARACTERS, &label);
   /* The summary gives the device's name, which is in brackets. */
-  if (p->has_many_targets)
+  if (p->has_many_targets && *row->target)
     hk_text_printf(&label, " [%.*s]", (int)strcspn(row->target, " "), row->target);
   spell_words(&(hk_strings){.items = (char **)row->flags, .count = row->flag_count}, &flags);
   hk_text_puts(&label, row->flag_count ? " " : "");
@@ -62,10 +62,10 @@ static void add_targets(const profile *p, digest *d) {
   hk_strings targets = {0};
   hk_text fact = {0};
   for (size_t i = 0; i < p->row_count && targets.count <= MAX_TARGETS; i++) {
-    if (hk_strings_has(&targets, p->rows[i].target))
+    if (!*p->rows[i].target || hk_strings_has(&targets, p->rows[i].target))
       continue;
     hk_strings_add(&targets, p->rows[i].target);
-    hk_text_puts(&fact, i ? ", " : "");
+    hk_text_puts(&fact, targets.count > 1 ? ", " : "");
     spell_clipped(targets.count > MAX_TARGETS ? "..." : p->rows[i].target, LABEL_CHARACTERS, &fact);
   }
   hk_text_printf(&fact, "; %s in %s", spell_count(p->thread_count, "thread", "threads").text,

@@ -119,12 +119,15 @@ static bool merge_rows(profile *p) {
 
 static void add_totals(profile *p) {
   profile_totals *totals = &p->totals;
+  const char *target = "";
   for (size_t i = 0; i < p->row_count; i++) {
     const profile_row *row = &p->rows[i];
     add_counts(&totals->misses, &totals->uses, row);
     totals->own_ns += row->times ? row->times->own.sum : 0;
     totals->driver_ns += row->times ? row->times->driver.sum : 0;
-    p->has_many_targets |= strcmp(row->target, p->rows[0].target) != 0;
+    /* The row that takes what a full journal has no row for has no target. */
+    target = *target ? target : row->target;
+    p->has_many_targets |= *row->target && strcmp(row->target, target) != 0;
   }
   p->start_ns = p->process_count ? p->recordings[0].head.start_ns : 0;
   for (size_t i = 0; i < p->process_count; i++) {

@@ -16,7 +16,7 @@ enum {
   TRACK = 26,
   BAR = 20,
   LETTER = 7,
-  LEAST_BOX = 6, /* pixels from which a launch or miss gets a box and a tooltip of its own */
+  LEAST_BOX = 4, /* pixels from which a launch or miss gets a box and a tooltip of its own */
   MAX_BOXES = 1500,
   MAX_TRACKS = 32,
   CLOSE_UP_LAUNCHES = 24,
