@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,6 +81,25 @@ hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t s
     size -= (size_t)written;
   }
   return HK_OK;
+}
+
+hk_status hk_file_write_output(int fd, const char *name, const void *bytes, size_t size) {
+  sigset_t ours, before, pending;
+  sigemptyset(&ours);
+  sigaddset(&ours, SIGPIPE);
+  sigaddset(&ours, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &ours, &before);
+  sigpending(&pending);
+  hk_status status = hk_file_write_fd(fd, name, bytes, size);
+  /* One that was pending already is the program's. */
+  if (sigismember(&pending, SIGPIPE))
+    sigdelset(&ours, SIGPIPE);
+  if (sigismember(&pending, SIGXFSZ))
+    sigdelset(&ours, SIGXFSZ);
+  if (status)
+    (void)TEMP_FAILURE_RETRY(sigtimedwait(&ours, NULL, &(struct timespec){0}));
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return status;
 }
 
 hk_status hk_file_write(const char *path, const void *bytes, size_t size) {

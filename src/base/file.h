@@ -19,6 +19,8 @@ bool hk_file_may_grow(uint64_t size);
 /* Creates a private file, which must not exist. */
 hk_status hk_file_write(const char *path, const void *bytes, size_t size);
 hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t size);
+/* The same for a file that the user named. A closed pipe or a size limit raises no signal. */
+hk_status hk_file_write_output(int fd, const char *name, const void *bytes, size_t size);
 
 /* `path` from the working directory as it is now; the caller frees it. */
 hk_status hk_path_absolute(const char *path, char **out);

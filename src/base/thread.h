@@ -45,6 +45,7 @@ typedef struct hk_local_state {
   struct hk_inquiry *inquiry; /* see observe/inquiry.h */
   unsigned loader_depth;      /* see loader.h */
   bool is_worker;
+  bool is_listening;  /* it is inside a cache's listener */
   bool is_submitting; /* its launches are a batch's */
   bool ending;        /* its destructors have begun */
 } hk_local_state;

@@ -15,8 +15,8 @@
 
 static hk_cache *all;
 static _Atomic(hk_cache *) default_cache;
-/* Some cache writes files; one has failed to, so the journal must stay. */
-static atomic_bool has_files, lacks_files;
+static atomic_bool has_files; /* some cache has a trace or metrics to write */
+static bool lacks_files; /* one could not, so the journal must stay; guarded by the miss mutex */
 
 /* Here, because a static link takes in only the files that the program refers to. */
 __attribute__((constructor)) static void start(void) {
@@ -64,8 +64,21 @@ static hk_status start_observer(hk_home *home) {
   return status;
 }
 
-static bool write_files(hk_cache *cache) {
-  return hk_observer_write_files(&cache->home.observer, &cache->home.counters);
+/* Once for each cache, and one at a time, as two may name the same file. Needs the miss mutex, and
+ * gives it up. */
+static void write_files(hk_cache *cache) {
+  static hk_flight flight;
+  while (flight.active)
+    hk_flight_wait_for(&flight, -1);
+  if (cache->has_written)
+    return;
+  cache->has_written = true;
+  hk_flight_begin(&flight, NULL);
+  hk_unlock();
+  bool is_written = hk_observer_write_files(&cache->home.observer, &cache->home.counters);
+  hk_lock();
+  lacks_files |= !is_written;
+  hk_flight_end(&flight, HK_OK);
 }
 
 /* After the program's atexit handlers, which may still launch. */
@@ -74,16 +87,10 @@ __attribute__((destructor)) static void stop(void) {
     hk_journal_finish(false);
     return;
   }
-  bool is_written = true;
   hk_lock();
-  for (hk_cache *cache = all; cache; cache = cache->next) {
-    if (cache->home.closed)
-      continue;
-    hk_unlock();
-    is_written &= write_files(cache);
-    hk_lock();
-  }
-  hk_journal_finish(is_written && !lacks_files);
+  for (hk_cache *cache = all; cache; cache = cache->next)
+    write_files(cache);
+  hk_journal_finish(!lacks_files);
   hk_unlock();
 }
 
@@ -120,12 +127,12 @@ void hk_cache_destroy(hk_cache *cache) {
   if (!cache)
     return;
   int cancel = hk_cancel_disable();
-  hk_lock();
-  bool was_open = !cache->home.closed;
-  hk_unlock();
   hk_home_close(&cache->home);
-  if (was_open && !write_files(cache))
-    lacks_files = true;
+  if (has_files) {
+    hk_lock();
+    write_files(cache);
+    hk_unlock();
+  }
   hk_cancel_restore(cancel);
 }
 

@@ -6,7 +6,8 @@
 
 struct hk_cache {
   hk_home home;
-  hk_cache *next; /* among all that were ever made */
+  hk_cache *next;   /* among all that were ever made */
+  bool has_written; /* its trace and metrics; guarded by the miss mutex */
 };
 
 /* `cache` itself, or for NULL the process's default one, made from the environment on first use. */

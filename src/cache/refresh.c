@@ -47,6 +47,7 @@ static void note_failure(refresh *r, const hk_module *module) {
 static hk_status refresh_module(const hk_def *def, hk_module *module) {
   hk_inquiry inquiry;
   hk_event_begin(&inquiry, def, module->target);
+  inquiry.is_refresh = true;
   hk_status status = hk_module_refresh(module, def->declared->name, accept);
   hk_unlock();
   hk_event_end(&inquiry, HK_EVENT_REFRESH, status, module->target, module->options);

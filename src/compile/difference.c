@@ -47,6 +47,12 @@ uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now) 
          2U * lists_differ(&a->flags, &b->flags) + (known->target != now->target);
 }
 
+bool hk_sighting_is_other_version(const hk_sighting *known, const hk_sighting *now) {
+  return known->target == now->target && hk_sighting_distance(known, now) != HK_UNRELATED &&
+         !lists_differ(&known->record.flags, &now->record.flags) &&
+         hk_store_key_compare(&known->record.key, &now->record.key) != 0;
+}
+
 /* ---- Flags ---- */
 
 /* What stays when a flag's value changes: "-DN" of "-DN=1", "-O" of "-O2". */

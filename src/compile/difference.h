@@ -17,6 +17,8 @@ typedef struct hk_sighting {
 
 /* 0 for the same request on the same target; HK_UNRELATED for another kernel's. */
 uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now);
+/* Whether it is the same kernel, target and flags, with another key. */
+bool hk_sighting_is_other_version(const hk_sighting *known, const hk_sighting *now);
 /* The greatest difference between two that are related. `tier` is the one that served `now`. */
 hk_reason hk_sighting_explain(const hk_sighting *known, const hk_sighting *now, hk_tier tier,
                               hk_text *out);

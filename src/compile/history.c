@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/lock.h"
 #include "compile/difference.h"
 #include "observe/inquiry.h"
 #include "store/upkeep.h"
@@ -99,20 +98,18 @@ static void keep(hk_history *history, const hk_sighting *sighting, bool is_scan)
   if (!fresh)
     return;
   hk_lock();
-  if (!is_scan) {
-    HK_LIST_FOR_EACH (link, &history->sightings)
-      if (!hk_store_key_compare(&item_of(link)->sighting.record.key, &sighting->record.key) &&
-          !hk_sighting_distance(&item_of(link)->sighting, sighting))
-        forget(history, item_of(link));
-  }
-  hk_list_append(is_scan ? history->sightings.next : &history->sightings, &fresh->link);
   history->count++;
   history->bytes += fresh->bytes;
   HK_LIST_FOR_EACH (link, &history->sightings) {
-    if (history->count <= MAX_COUNT && history->bytes <= MAX_BYTES)
+    const hk_sighting *old = &item_of(link)->sighting;
+    if (history->count > MAX_COUNT || history->bytes > MAX_BYTES ||
+        (!is_scan && !hk_store_key_compare(&old->record.key, &sighting->record.key) &&
+         !hk_sighting_distance(old, sighting)))
+      forget(history, item_of(link));
+    else if (is_scan)
       break;
-    forget(history, item_of(link));
   }
+  hk_list_append(is_scan ? history->sightings.next : &history->sightings, &fresh->link);
   hk_unlock();
 }
 
@@ -161,7 +158,11 @@ void hk_history_learn(hk_history *history, const hk_plan *plan, hk_store *direct
   if (!hk_inquiry_is_watched())
     return;
   hk_lock();
+  while (history->scan.active)
+    hk_flight_wait_for(&history->scan, -1);
   bool scans = !history->has_scanned;
+  if (scans)
+    hk_flight_begin(&history->scan, NULL);
   hk_unlock();
   hk_failure *before = hk_failure_capture();
   reading all = {history, .is_scan = true};
@@ -176,6 +177,8 @@ void hk_history_learn(hk_history *history, const hk_plan *plan, hk_store *direct
   hk_failure_restore(before);
   hk_lock();
   history->has_scanned = true;
+  if (scans)
+    hk_flight_end(&history->scan, HK_OK);
   history->scan_was_cut |= all.count > MAX_SCANNED || all.bytes > MAX_SCANNED_BYTES;
   hk_unlock();
 }
@@ -198,6 +201,14 @@ static const hk_sighting *nearest(hk_history *history, const hk_sighting *now, b
   return best;
 }
 
+/* A refresh replaces the last version, even with one that was here before it. */
+static const hk_sighting *last_version(hk_history *history, const hk_sighting *now) {
+  for (hk_list *link = history->sightings.prev; link != &history->sightings; link = link->prev)
+    if (hk_sighting_is_other_version(&item_of(link)->sighting, now))
+      return &item_of(link)->sighting;
+  return NULL;
+}
+
 void hk_history_explain(hk_history *history, const hk_plan *plan, hk_tier tier) {
   if (!hk_inquiry_is_watched())
     return;
@@ -206,7 +217,9 @@ void hk_history_explain(hk_history *history, const hk_plan *plan, hk_tier tier) 
   hk_text detail = {0};
   hk_reason reason = HK_REASON_FIRST_USE;
   hk_lock();
-  const hk_sighting *known = nearest(history, &now, compiles);
+  const hk_sighting *known = hk_inquiry_is_refresh() ? last_version(history, &now) : NULL;
+  if (!known)
+    known = nearest(history, &now, compiles);
   if (known)
     reason = hk_sighting_explain(known, &now, tier, &detail);
   else

@@ -4,7 +4,7 @@
 
 #include <hkcache/observe.h>
 
-#include "base/list.h"
+#include "base/lock.h"
 #include "compile/plan.h"
 #include "store/store.h"
 
@@ -12,6 +12,7 @@
 typedef struct hk_history {
   hk_list sightings; /* the oldest first */
   size_t count, bytes;
+  hk_flight scan;
   bool has_scanned, scan_was_cut;
 } hk_history;
 

@@ -151,6 +151,8 @@ static hk_status find_or_obtain(hk_pool *pool, const hk_plan *plan, const hk_dig
   if (obtains) {
     hk_unlock();
     status = hk_tiers_obtain(&pool->tiers, plan, rejected, &artifact->build, &artifact->origin);
+    if (!status) /* before the waiters explain their own misses */
+      hk_history_add(&pool->tiers.history, plan);
     hk_lock();
     hk_flight_end(&artifact->flight, status);
     if (status)
@@ -158,10 +160,9 @@ static hk_status find_or_obtain(hk_pool *pool, const hk_plan *plan, const hk_dig
     else if (artifact->origin == HK_ORIGIN_UNSURE && !hk_plan_untracked(plan))
       hk_artifact_unlist(artifact);
   }
-  if (!status && hk_inquiry_is_watched()) {
+  if (!status && !obtains && hk_inquiry_is_watched()) {
     hk_unlock();
-    if (!obtains)
-      hk_history_explain(&pool->tiers.history, plan, HK_TIER_MEMORY);
+    hk_history_explain(&pool->tiers.history, plan, HK_TIER_MEMORY);
     hk_history_add(&pool->tiers.history, plan);
     hk_lock();
   }

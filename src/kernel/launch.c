@@ -147,6 +147,8 @@ static HK_COLD hk_status refuse_argument(const hk_kernel *kernel, size_t index) 
   hk_error_set(HK_ERROR_INVALID, "argument %zu of %u is missing; args[%zu] must point at its value",
                index + 1, kernel->arity, index);
   hk_handle_blame(kernel->def, kernel->target);
+  if (kernel->row)
+    hk_tally_failed_launch(kernel->row);
   return HK_ERROR_INVALID;
 }
 

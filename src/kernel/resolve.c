@@ -71,7 +71,7 @@ hk_status hk_def_compile(hk_def *def, hk_target *target, const hk_options *optio
   return end_visit(&v, HK_EVENT_PREPARE, status);
 }
 
-hk_status hk_handle_revive(hk_kernel *kernel, hk_slot *slot, const hk_function **out) {
+static hk_status revive(hk_kernel *kernel, hk_slot *slot, const hk_function **out) {
   const hk_declared *declared = kernel->def->declared;
   hk_module *module = kernel->module;
   visit v;
@@ -82,6 +82,18 @@ hk_status hk_handle_revive(hk_kernel *kernel, hk_slot *slot, const hk_function *
     hk_cell_warm(module, declared->index, *out);
   }
   return end_visit(&v, HK_EVENT_RELOAD, status);
+}
+
+/* A close waits for a filled slot, so a listener is told of the reload first, under a pin. */
+hk_status hk_handle_revive(hk_kernel *kernel, hk_slot *slot, const hk_function **out) {
+  if (!kernel->target->home->observer.listener)
+    return revive(kernel, slot, out);
+  hk_status status = hk_kernel_pin(kernel);
+  if (status)
+    return status;
+  status = revive(kernel, slot, out);
+  (void)hk_kernel_unpin(kernel);
+  return status;
 }
 
 hk_status hk_kernel_pin(hk_kernel *kernel) {

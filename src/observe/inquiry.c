@@ -21,6 +21,10 @@ bool hk_inquiry_is_watched(void) {
   return hk_local.inquiry && hk_local.inquiry->is_watched;
 }
 
+bool hk_inquiry_is_refresh(void) {
+  return hk_local.inquiry && hk_local.inquiry->is_refresh;
+}
+
 static void give_reason(hk_reason reason, const char *detail) {
   hk_inquiry *inquiry = hk_local.inquiry;
   if (!hk_inquiry_is_watched() || inquiry->reason == HK_REASON_DAMAGED)

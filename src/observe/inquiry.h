@@ -8,7 +8,7 @@
 
 typedef struct hk_inquiry {
   struct hk_inquiry *outer; /* a generator or a callback may miss too */
-  bool is_watched;
+  bool is_watched, is_refresh;
   const char *kernel;
   hk_tier tier;
   hk_reason reason;
@@ -22,6 +22,7 @@ void hk_inquiry_end(hk_inquiry *inquiry);
 
 /* Whether it is worth finding a reason. */
 bool hk_inquiry_is_watched(void);
+bool hk_inquiry_is_refresh(void);
 /* A generated kernel takes two steps, and a rejected entry two tries. The step that went furthest
  * explains the miss; of equals, the first. */
 void hk_inquiry_explain(hk_tier tier, hk_reason reason, const char *detail);

@@ -12,6 +12,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/lock.h"
+#include "base/thread.h"
 #include "observe/journal.h"
 
 #define MAX_DETAIL_BYTES 4096
@@ -164,7 +165,7 @@ static void log_line(const hk_observer *observer, const hk_row_key *key, const h
                                      O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666)
                               : STDERR_FILENO;
   if (fd >= 0 && !line.failed)
-    (void)hk_file_write_fd(fd, "the miss log", line.data, line.size);
+    (void)hk_file_write_output(fd, "the miss log", line.data, line.size);
   if (fd >= 0 && observer->miss_log)
     close(fd);
   hk_text_free(&line);
@@ -193,6 +194,13 @@ void hk_observer_tell(hk_observer *observer, const hk_row_key *key, hk_target *t
   hk_event_fn *listener = observer->listener;
   void *user = observer->user;
   hk_unlock();
-  if (listener)
-    listener(user, &event);
+  /* A listener whose own lookup fails would otherwise be called without end. */
+  if (!listener || hk_local.is_listening)
+    return;
+  bool was_submitting = hk_local.is_submitting;
+  hk_local.is_listening = true;
+  hk_local.is_submitting = false;
+  listener(user, &event);
+  hk_local.is_listening = false;
+  hk_local.is_submitting = was_submitting;
 }

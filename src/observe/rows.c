@@ -77,9 +77,11 @@ hk_row *hk_row_get(const hk_row_key *key) {
 }
 
 hk_row_record *hk_row_write(hk_row *row) {
-  if (row->record || !hk_journal_ready())
+  if (row->record)
     return row->record;
-  hk_row_record *record = hk_journal_add(HK_QUOTA_COUNTS, sizeof *record + row->names.size);
+  hk_row_record *record =
+      hk_journal_ready() ? hk_journal_add(HK_QUOTA_COUNTS, sizeof *record + row->names.size) : NULL;
+  row->is_lost = !record;
   if (record) {
     record->flag_count = row->flag_count;
     memcpy(record->names, row->names.data, row->names.size);
@@ -99,6 +101,7 @@ void hk_row_add_device_time(hk_row *row, uint64_t ns) {
 void hk_rows_after_fork(void) {
   for (listed_row *listed = newest; listed; listed = listed->older) {
     listed->row.record = NULL;
+    listed->row.is_lost = false;
     listed->row.device = NULL;
   }
 }

@@ -13,6 +13,7 @@ typedef struct hk_row {
   uint32_t flag_count;
   hk_text names;                   /* as in hk_row_record */
   _Atomic(hk_row_record *) record; /* NULL until needed, and again in the child of a fork */
+  atomic_bool is_lost;             /* the journal had no room for it */
   hk_device_record *device;        /* guarded by the miss mutex */
 } hk_row;
 

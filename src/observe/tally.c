@@ -52,7 +52,7 @@ static HK_NOINLINE track *begin_row(hk_row *row) {
     t->next_room = HK_LEAST_BLOCK_SPANS;
     thread->lease = &t->is_taken;
   }
-  if (t && !row->record) { /* only in the child of a fork */
+  if (t && !row->record && !row->is_lost) { /* only in the child of a fork */
     int cancel = hk_cancel_disable();
     hk_lock();
     hk_row_write(row);

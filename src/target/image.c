@@ -79,7 +79,7 @@ static void unload(hk_image *image) {
   hk_failure *before = hk_failure_capture();
   if (!target->is_orphan)
     target->backend->unload(target->device, image->loaded);
-  hk_timers_finish(target);
+  hk_timers_collect(target);
   hk_failure_restore(before);
   hk_counters_add(&target->home->counters, HK_STAT_LOADED, -1);
   hk_lock();

@@ -34,7 +34,7 @@ static hk_status perform(const char *caller, hk_target *target, operation what, 
   if (!status) {
     status = call_backend(target, what, to, from, bytes);
     if (what == READ || what == SYNC)
-      hk_timers_finish(target);
+      hk_timers_collect(target);
     hk_target_leave(target);
   }
   hk_cancel_restore(cancel);

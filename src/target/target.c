@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "target/image.h"
 #include "target/module.h"
+#include "target/timers.h"
 
 /* Those with an open that has not been closed, and the headers of all others. */
 static hk_list live = HK_LIST_INIT(live), closed = HK_LIST_INIT(closed);
@@ -84,6 +85,7 @@ static void wait_for_users(hk_target *target) {
 
 static void finish_close(hk_target *target) {
   wait_for_users(target);
+  hk_timers_finish(target);
   hk_target_drop(target);
   hk_retired_collect();
 }

@@ -77,6 +77,11 @@ void hk_timer_stop(hk_target *target, hk_timer *timer, bool was_launched) {
   hk_unlock();
 }
 
+void hk_timers_collect(hk_target *target) {
+  if (target->timer_count)
+    collect(target, true);
+}
+
 void hk_timers_finish(hk_target *target) {
   if (target->timer_count)
     collect(target, false);

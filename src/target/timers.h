@@ -11,8 +11,9 @@ typedef struct hk_timer hk_timer;
 hk_timer *hk_timer_start(hk_target *target, hk_row *row, void *stream);
 void hk_timer_stop(hk_target *target, hk_timer *timer, bool was_launched);
 
-/* Takes the readings that are ready, and gives up the others. Each unload calls it, so no mark
- * outlasts the target's last image. */
+/* Takes the readings that are ready. */
+void hk_timers_collect(hk_target *target);
+/* The same, and gives up the others: for the last close, once the target has no users. */
 void hk_timers_finish(hk_target *target);
 
 #endif

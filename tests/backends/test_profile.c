@@ -45,12 +45,14 @@ static void launches_count_whichever_way_they_go(void **state) {
   assert_fails(hk_launch(kernel, &(hk_launch_config){.dims = 4}, (void *[]){&batch, &(int){0}}),
                HK_ERROR_INVALID, "dims");
 
+  assert_fails(hk_launch(kernel, NULL, NULL), HK_ERROR_INVALID, "missing");
+
   const hk_recorded_row *row = own_row("ways");
   assert_string_equal(row->backend, hk_target_backend(f->target));
   assert_int_equal(row->uses.launches, 37);
   assert_int_equal(row->uses.batched, 30);
   assert_int_equal(row->uses.replayed, test_backend_is("cuda") ? 20 : 0);
-  assert_int_equal(row->uses.failed_launches, 1);
+  assert_int_equal(row->uses.failed_launches, 2);
   assert_int_equal(hk_histogram_count(&row->times->total), 37);
   assert_int_equal(row->times->total.sum, row->times->own.sum + row->times->driver.sum);
 }

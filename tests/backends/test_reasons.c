@@ -53,6 +53,9 @@ static void the_header_or_source_that_changed_is_named(void **state) {
   write_file(f->directory, "inner.h", "#define VALUE 3\n");
   assert_ok(hk_cache_refresh(f->cache));
   assert_heard(REFRESH, COMPILER, HEADER, inner);
+  write_file(f->directory, "inner.h", "#define VALUE 2\n");
+  assert_ok(hk_cache_refresh(f->cache));
+  assert_heard(REFRESH, MEMORY, HEADER, inner);
   run.text = "#define VALUE 4\n" KERNEL_TEXT;
   look_up(f, &run);
   assert_heard(MISS, COMPILER, SOURCE, run.path);
@@ -146,6 +149,47 @@ static void another_compiler_or_environment_is_named(void **state) {
   assert_heard(MISS, COMPILER, OTHER_INPUT, "environment");
 }
 
+static void close_and_look_up(void *def, const hk_event *event) {
+  heard_count++;
+  hk_target_close(event->target);
+  require(!hk_cached_lookup(def, event->target, NULL));
+}
+
+static void a_listener_may_close_the_target_and_fail_a_lookup(void **state) {
+  USE_FIXTURE;
+  hk_def *def = define_disk_run(f, &(disk_run){.text = "#define VALUE 1\n" KERNEL_TEXT});
+  hk_kernel *kernel = must_lookup(def, f->target, NULL);
+  assert_int_equal(hk_cache_trim(f->cache, 0), 1);
+  heard_count = 0;
+  assert_ok(hk_cache_listen(f->cache, close_and_look_up, def));
+  assert_fails(hk_launch(kernel, &(hk_launch_config){.grid = {1}}, (void *[]){&(void *){NULL}}),
+               HK_ERROR_STALE, "closed");
+  assert_int_equal(heard_count, 1);
+}
+
+static _Atomic int reasons[HK_REASON_FAILED_BEFORE + 1];
+
+static void count_reason(void *user, const hk_event *event) {
+  (void)user;
+  reasons[event->reason]++;
+}
+
+static void look_up_own(int index, void *shared) {
+  const fixture *f = shared;
+  hk_cached_lookup(f->defs[index], f->target, NULL);
+}
+
+static void of_threads_that_share_a_compile_only_one_is_the_first(void **state) {
+  USE_FIXTURE;
+  reopen_on_disk(f, NULL);
+  assert_ok(hk_cache_listen(f->cache, count_reason, NULL));
+  for (int i = 0; i < 8; i++)
+    define_disk_run(f, &(disk_run){.text = "#define VALUE 1\n" KERNEL_TEXT});
+  run_threads(8, look_up_own, f);
+  assert_int_equal(reasons[HK_REASON_FIRST_USE], 1);
+  assert_int_equal(reasons[HK_REASON_NEW_DEFINITION], 7);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       FIXTURE_TEST(a_flag_is_named_with_both_its_values),
@@ -154,6 +198,8 @@ int main(void) {
       FIXTURE_TEST(trouble_is_a_reason_too),
       FIXTURE_TEST(another_architecture_is_named),
       FIXTURE_TEST(another_compiler_or_environment_is_named),
+      FIXTURE_TEST(a_listener_may_close_the_target_and_fail_a_lookup),
+      FIXTURE_TEST(of_threads_that_share_a_compile_only_one_is_the_first),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -119,6 +119,13 @@ static void delays_are_put_where_they_arose(void **state) {
   assert_true(hk_histogram_percentile(&row->times->own, 0.99) >= 28000000);
 }
 
+static uint64_t count_spans(const hk_recording *r) {
+  uint64_t spans = 0;
+  for (size_t i = 0; i < r->block_count; i++)
+    spans += r->blocks[i]->count;
+  return spans;
+}
+
 static void a_killed_child_leaves_its_own_counts(void **state) {
   USE_FIXTURE;
   record(f);
@@ -134,7 +141,7 @@ static void a_killed_child_leaves_its_own_counts(void **state) {
   assert_int_equal(r->head.end_ns, 0);
   assert_int_equal(row_in(r, "forked")->uses.hits, 40);
   assert_int_equal(row_in(r, "forked")->misses.misses, 0);
-  assert_int_equal(r->blocks[0]->count, 40);
+  assert_int_equal(count_spans(r), 40);
   assert_int_equal(own_row("forked")->uses.launches, 3);
 }
 
@@ -156,11 +163,9 @@ static void the_journal_stops_growing_and_counts_what_it_drops(void **state) {
   }
   const hk_recording *r = recording_of(getpid());
   assert_int_equal(r->head.used, used);
-  uint64_t launches = 0, spans = 0;
+  uint64_t launches = 0, spans = count_spans(r);
   for (size_t i = 0; i < r->row_count; i++)
     launches += r->rows[i].uses.launches;
-  for (size_t i = 0; i < r->block_count; i++)
-    spans += r->blocks[i]->count;
   assert_int_equal(row_in(r, "endless")->uses.launches, 300300);
   assert_in_range(spans, TRACE_EVENTS / 2, TRACE_EVENTS);
   assert_int_equal(spans + r->dropped, launches);

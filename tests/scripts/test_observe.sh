@@ -47,6 +47,18 @@ the_log_has_one_line_a_miss() {
   is_plain_text
 }
 
+a_log_that_takes_no_more_ends_no_program() {
+  fresh
+  "$program"
+  mkfifo pipe
+  exec 5<>pipe
+  exec 6>pipe 5<&-
+  HKCACHE_MISS_LOG=stderr env --default-signal=PIPE "$program" 2>&6
+  truncate -s 2M full
+  (set +x && ulimit -f 1024 && HKCACHE_MISS_LOG=full "$program")
+  [[ $(stat -c %s full) == 2097152 ]]
+}
+
 metrics_are_prometheus_text() {
   fresh
   END=metrics HKCACHE_METRICS=m.prom "$program" >"$out"
@@ -78,6 +90,7 @@ check the_trace_is_written_at_exit_or_with_the_cache
 check each_process_has_a_trace_of_its_own
 check a_killed_program_leaves_its_journal
 check the_log_has_one_line_a_miss
+check a_log_that_takes_no_more_ends_no_program
 check metrics_are_prometheus_text
 check a_file_that_cannot_be_written_is_refused_at_once
 check compiles_and_loads_are_nvtx_ranges
