@@ -76,6 +76,7 @@ run_examples() {
   for spec in cuda opencl; do
     "$pack/examples/fuser" $spec || status=1
     "$pack/examples/solver" $spec || status=1
+    "$pack/bin/hkcache" profile --device-time -- "$pack/examples/solver" $spec || status=1
     for format in dense csr; do
       "$pack/examples/tensor" --target $spec 'y(i) = A(i,j) * x(j)' A:$format i=1000 j=300 || status=1
     done

@@ -14,11 +14,30 @@ static bool lists_differ(const hk_strings *a, const hk_strings *b) {
   return i < a->count || i < b->count;
 }
 
-static uint32_t count_absent(const hk_strings *these, const hk_strings *from) {
-  uint32_t count = 0;
-  for (size_t i = 0; i < these->count && count < 16; i++)
-    count += !hk_strings_has(from, these->items[i]);
-  return count;
+/* What stays when a flag's value changes: "-DN" of "-DN=1", "-O" of "-O2". */
+static size_t stem_of(const char *flag) {
+  if (flag[0] == '-' && flag[1] && strchr("OIL", flag[1]))
+    return 2;
+  return strcspn(flag, "=");
+}
+
+/* The flag of `list` that `other` lacks, with the same stem as `flag`; or NULL. */
+static const char *counterpart(const char *flag, const hk_strings *list, const hk_strings *other) {
+  size_t stem = stem_of(flag);
+  for (size_t i = 0; i < list->count; i++)
+    if (stem_of(list->items[i]) == stem && !strncmp(list->items[i], flag, stem) &&
+        !hk_strings_has(other, list->items[i]))
+      return list->items[i];
+  return NULL;
+}
+
+/* Taken both ways, a changed value weighs 2, and a flag that comes or goes 3. */
+static uint32_t weigh_absent(const hk_strings *these, const hk_strings *from) {
+  uint32_t weight = 0;
+  for (size_t i = 0; i < these->count && weight < 28; i++)
+    if (!hk_strings_has(from, these->items[i]))
+      weight += counterpart(these->items[i], from, these) ? 1 : 3;
+  return weight;
 }
 
 static bool is_generators(const hk_record *record) {
@@ -39,7 +58,7 @@ uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now) 
   /* Two files may each have a kernel of one name, and so may the sources for two backends. */
   if (other_source && (elsewhere || differ(a->name, b->name)))
     return HK_UNRELATED;
-  uint32_t flags = count_absent(&a->flags, &b->flags) + count_absent(&b->flags, &a->flags);
+  uint32_t flags = weigh_absent(&a->flags, &b->flags) + weigh_absent(&b->flags, &a->flags);
   bool other_request = !hk_digest_equal(&a->key.request, &b->key.request);
   bool other_variant = !hk_digest_equal(&a->key.variant, &b->key.variant);
   return 2048U * other_source + 1024U * elsewhere + 16U * other_request + 16 * flags +
@@ -54,23 +73,6 @@ bool hk_sighting_is_other_version(const hk_sighting *known, const hk_sighting *n
 }
 
 /* ---- Flags ---- */
-
-/* What stays when a flag's value changes: "-DN" of "-DN=1", "-O" of "-O2". */
-static size_t stem_of(const char *flag) {
-  if (flag[0] == '-' && flag[1] && strchr("OIL", flag[1]))
-    return 2;
-  return strcspn(flag, "=");
-}
-
-/* The flag of `list` that `other` lacks, with the same stem as `flag`; or NULL. */
-static const char *counterpart(const char *flag, const hk_strings *list, const hk_strings *other) {
-  size_t stem = stem_of(flag);
-  for (size_t i = 0; i < list->count; i++)
-    if (stem_of(list->items[i]) == stem && !strncmp(list->items[i], flag, stem) &&
-        !hk_strings_has(other, list->items[i]))
-      return list->items[i];
-  return NULL;
-}
 
 /* Whether there is room to name one more. */
 static bool begin_item(size_t *count, hk_text *out) {

@@ -109,6 +109,7 @@ static void keep(hk_history *history, const hk_sighting *sighting, bool is_scan)
     else if (is_scan)
       break;
   }
+  /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): `forget` has unlinked what it freed */
   hk_list_append(is_scan ? history->sightings.next : &history->sightings, &fresh->link);
   hk_unlock();
 }

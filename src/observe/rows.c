@@ -87,7 +87,8 @@ hk_row_record *hk_row_write(hk_row *row) {
     memcpy(record->names, row->names.data, row->names.size);
     hk_journal_publish(&record->head, HK_RECORD_ROW, row->index);
   }
-  return row->record = record;
+  row->record = record;
+  return record;
 }
 
 void hk_row_add_device_time(hk_row *row, uint64_t ns) {

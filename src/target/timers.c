@@ -25,7 +25,7 @@ static hk_timer *take_oldest(hk_target *target) {
   hk_lock();
   hk_list *link = hk_list_is_empty(&target->timers) ? NULL : target->timers.next;
   if (link)
-    hk_list_remove(link);
+    hk_list_remove(link); /* NOLINT(clang-analyzer-unix.Malloc): a freed one was unlinked */
   hk_unlock();
   return link ? HK_CONTAINER(link, hk_timer, link) : NULL;
 }

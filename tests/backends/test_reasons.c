@@ -31,6 +31,8 @@ static void a_flag_is_named_with_both_its_values(void **state) {
   listen_anew(f, NULL);
   must_lookup(def, f->target, OPTIONS("-DVALUE=1"));
   assert_heard(MISS, COMPILER, FLAG, "flag -DA removed");
+  must_lookup(def, f->target, OPTIONS("-DVALUE=1", "-DA=2"));
+  assert_heard(MISS, COMPILER, FLAG, "flag changed from -DA to -DA=2");
   listen_anew(f, NULL);
   must_lookup(def, f->target, OPTIONS("-DVALUE=1"));
   assert_heard(MISS, DISK, FIRST_USE, "in this process");

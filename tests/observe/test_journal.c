@@ -174,7 +174,7 @@ static void the_journal_stops_growing_and_counts_what_it_drops(void **state) {
 static void a_damaged_journal_is_read_as_far_as_it_goes(void **state) {
   USE_FIXTURE;
   const hk_text *whole = &recording_of(getpid())->bytes;
-  char *bytes = malloc(whole->size);
+  unsigned char *bytes = malloc(whole->size);
   require(bytes);
   uint64_t seed = 8;
   size_t rows = 0;
@@ -183,7 +183,7 @@ static void a_damaged_journal_is_read_as_far_as_it_goes(void **state) {
     for (int i = 0; i < 400; i++) /* in the first bytes of units, where the heads are */
       bytes[HK_RECORD_UNIT *
                 (1 + next_random(&seed) % (i % 2 ? 400 : whole->size / HK_RECORD_UNIT - 1)) +
-            next_random(&seed) % 40] ^= (char)(1 << next_random(&seed) % 8);
+            next_random(&seed) % 40] ^= (unsigned char)(1 << next_random(&seed) % 8);
     size_t size = round % 2 ? whole->size : sizeof(hk_journal_head) + next_random(&seed) % 9999;
     hk_recording r;
     assert_ok(hk_recording_read(write_bytes(f->directory, "damaged", bytes, size), &r));
