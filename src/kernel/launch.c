@@ -7,15 +7,19 @@
 #include "observe/tally.h"
 #include "target/timers.h"
 
+/* Only for hk_local.slot. */
+static inline void name_lightly(hk_slot *slot, const hk_function *function) {
+  hk_in_use_set(slot, function);
+  atomic_signal_fence(memory_order_seq_cst); /* pairs with hk_in_use_fence */
+}
+
 /* The cell's function, now named in `slot`; or NULL, with the slot free, if it has none. */
 static const hk_function *claim(hk_module *module, size_t index, hk_slot *slot) {
   const hk_function *function = atomic_load(&module->cells[index].function);
-  if (slot == hk_local.slot) {
-    hk_in_use_set(slot, function);
-    atomic_signal_fence(memory_order_seq_cst); /* pairs with hk_in_use_fence */
-  } else {
+  if (slot == hk_local.slot)
+    name_lightly(slot, function);
+  else
     __atomic_store_n(&slot->value, function, __ATOMIC_SEQ_CST);
-  }
   if (function && hk_cell_warm(module, index, function))
     return function;
   hk_in_use_set(slot, NULL);
@@ -115,8 +119,7 @@ launch_plain(hk_kernel *kernel, const hk_launch_config *config, void *const *arg
 
   const hk_cell *cell = kernel->cell;
   const hk_function *function = atomic_load_explicit(&cell->function, memory_order_relaxed);
-  hk_in_use_set(slot, function);
-  atomic_signal_fence(memory_order_seq_cst); /* pairs with hk_in_use_fence */
+  name_lightly(slot, function);
   if (HK_UNLIKELY(atomic_load_explicit(&cell->current, memory_order_acquire) !=
                   (uintptr_t)function)) {
     hk_in_use_set(slot, NULL);
