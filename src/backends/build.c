@@ -3,14 +3,13 @@
 #include <string.h>
 
 #include "backends/backend.h"
+#include "base/array.h"
 #include "base/error.h"
 
 hk_status hk_signature_add(hk_signature *signature, const hk_param *param) {
-  hk_param *params = reallocarray(signature->params, signature->param_count + 1, sizeof *params);
-  if (!params)
+  if (!hk_array_grow(signature->params, signature->param_count))
     return hk_fail_memory();
-  signature->params = params;
-  hk_param *added = &params[signature->param_count];
+  hk_param *added = &signature->params[signature->param_count];
   *added = *param;
   if (param->type && !(added->type = strdup(param->type)))
     return hk_fail_memory();

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 hk_status hk_survey_add_place(hk_survey *survey, const char *path, unsigned kind) {
-  hk_place *places = reallocarray(survey->places, survey->place_count + 1, sizeof *places);
-  if (!places)
+  if (!hk_array_grow(survey->places, survey->place_count))
     return hk_fail_memory();
-  survey->places = places;
+  hk_place *places = survey->places;
   places[survey->place_count] = (hk_place){strdup(path), kind};
   if (!places[survey->place_count].path)
     return hk_fail_memory();

@@ -3,23 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Most lists are short, and so need one allocation. A power of two. */
-enum { FIRST_ROOM = 8 };
+#include "base/array.h"
 
 void hk_strings_take(hk_strings *list, char *string) {
-  char **items = list->items;
-  /* From there the array doubles whenever the count reaches a power of two. */
-  if (string && !items)
-    items = malloc(FIRST_ROOM * sizeof *items);
-  else if (string && list->count >= FIRST_ROOM && (list->count & (list->count - 1)) == 0)
-    items = reallocarray(items, 2 * list->count, sizeof *items);
-  if (!string || !items) {
+  if (!string || !hk_array_grow(list->items, list->count)) {
     free(string);
     list->failed = true;
     return;
   }
-  list->items = items;
-  items[list->count++] = string;
+  list->items[list->count++] = string;
 }
 
 void hk_strings_add(hk_strings *list, const char *string) {

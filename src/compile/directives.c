@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 /* Where compilers, or the flags of one, read the same bytes differently. A file that has such a
@@ -179,13 +180,9 @@ static void add(parser *p, hk_inclusion how, const char *name, size_t size) {
     p->repeated++;
     return;
   }
-  if ((out->count & (out->count - 1)) == 0)
-    items = reallocarray(items, out->count ? 2 * out->count : 1, sizeof *items);
-  char *copy = items ? strndup(name, size) : NULL;
-  if (items)
-    out->items = items;
+  char *copy = hk_array_grow(out->items, out->count) ? strndup(name, size) : NULL;
   if (copy)
-    items[out->count++] = (hk_directive){how, copy};
+    out->items[out->count++] = (hk_directive){how, copy};
   p->repeated += copy && !known;
   p->failed |= !copy;
   out->has_quoted |= how == HK_INCLUSION_QUOTED;

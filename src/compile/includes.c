@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "compile/declared.h"
@@ -79,16 +80,8 @@ static hk_status make_room(hk_includes *scan) {
   if (scan->count == HK_MAX_DEPENDENCIES)
     return hk_fail(HK_ERROR_LIMIT, "it has more than the limit of %d includes",
                    HK_MAX_DEPENDENCIES);
-  if (scan->count & (scan->count - 1))
-    return HK_OK;
-  size_t room = scan->count ? 2 * scan->count : 1;
-  hk_dependency *dependencies = reallocarray(scan->dependencies, room, sizeof *dependencies);
-  if (dependencies)
-    scan->dependencies = dependencies;
-  scanned *facts = dependencies ? reallocarray(scan->scanned, room, sizeof *facts) : NULL;
-  if (!facts)
+  if (!hk_array_grow(scan->dependencies, scan->count) || !hk_array_grow(scan->scanned, scan->count))
     return hk_fail_memory();
-  scan->scanned = facts;
   return HK_OK;
 }
 

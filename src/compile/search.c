@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 /* Two links to one file differ in what lies beside them. */
@@ -31,13 +32,9 @@ static void drop_idle_doubts(hk_matches *matches) {
 }
 
 static hk_status add(hk_matches *matches, const char *path, hk_match match) {
-  hk_match *items = reallocarray(matches->items, matches->count + 1, sizeof *items);
-  if (!items)
+  if (!hk_array_grow(matches->items, matches->count) || !(match.path = strdup(path)))
     return hk_fail_memory();
-  matches->items = items;
-  if (!(match.path = strdup(path)))
-    return hk_fail_memory();
-  items[matches->count++] = match;
+  matches->items[matches->count++] = match;
   return HK_OK;
 }
 

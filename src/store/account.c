@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 
 /* Room for one record of the user or group database. A group that needs more is not one user's. */
@@ -51,16 +52,7 @@ hk_status hk_account_locate(const char *setting, char **out) {
     return hk_fail(HK_ERROR_INVALID, "no cache directory is named; set HKCACHE_DIR");
   if (strcmp(setting, "auto") == 0)
     return locate_default(out);
-  if (is_absolute(setting)) {
-    *out = strdup(setting);
-  } else {
-    char *working = getcwd(NULL, 0);
-    if (!working)
-      return hk_fail_errno(errno, "cannot resolve '%s' (give `dir` an absolute path)", setting);
-    *out = hk_format("%s/%s", working, setting);
-    free(working);
-  }
-  return *out ? HK_OK : hk_fail_memory();
+  return hk_path_absolute(setting, out);
 }
 
 /* Systems that give each user a group of the same name also set umask 002. */

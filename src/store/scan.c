@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "store/wire.h"
 
@@ -61,14 +62,8 @@ static hk_status add_file(folder_walk *walk, const char *name) {
   hk_status status = examine(walk, name, &info);
   if (!S_ISREG(info.st_mode))
     return status;
-  if (scan->count == scan->capacity) {
-    size_t capacity = scan->capacity ? 2 * scan->capacity : 64;
-    hk_found *files = reallocarray(scan->files, capacity, sizeof *files);
-    if (!files)
-      return hk_fail_memory();
-    scan->files = files;
-    scan->capacity = capacity;
-  }
+  if (!hk_array_grow(scan->files, scan->count))
+    return hk_fail_memory();
   scan->files[scan->count++] =
       (hk_found){.id = id, .size = (uint64_t)info.st_size, .used = info.st_mtim};
   scan->all_files++;

@@ -14,7 +14,7 @@ typedef struct hk_found {
 /* `{0}` is an empty one. */
 typedef struct hk_scan {
   hk_found *files;
-  size_t count, capacity;
+  size_t count;
   uint64_t all_files, all_bytes; /* of what has not been removed, with the tag and the lock file */
   bool has_own_tag, has_any_tag;
   bool has_strangers; /* the top directory holds something that is not the cache's */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/hash.h"
 
 static size_t hash_of(const void *node) {
@@ -67,11 +68,9 @@ hk_status hk_module_keep(hk_module *module, hk_artifact *artifact) {
   for (size_t i = 0; i < module->kept_count; i++)
     if (module->kept[i] == artifact)
       return HK_OK;
-  hk_artifact **kept = reallocarray(module->kept, module->kept_count + 1, sizeof *kept);
-  if (!kept)
+  if (!hk_array_grow(module->kept, module->kept_count))
     return hk_fail_memory();
-  module->kept = kept;
-  kept[module->kept_count++] = hk_artifact_retain(artifact);
+  module->kept[module->kept_count++] = hk_artifact_retain(artifact);
   return HK_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 bool hk_cuda_headers_has(const hk_cuda_headers *headers, const char *name) {
@@ -14,11 +15,7 @@ bool hk_cuda_headers_has(const hk_cuda_headers *headers, const char *name) {
 }
 
 static bool put(char ***list, size_t index, const char *string) {
-  char **grown = reallocarray(*list, index + 1, sizeof *grown);
-  if (!grown)
-    return false;
-  *list = grown;
-  return (grown[index] = strdup(string)) != NULL;
+  return hk_array_grow(*list, index) && ((*list)[index] = strdup(string));
 }
 
 hk_status hk_cuda_headers_add(hk_cuda_headers *headers, const char *name, const char *text) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cuda/mangle.h"
+#include "base/array.h"
 #include "base/error.h"
 
 static bool starts_with(hk_cuda_span span, const char *prefix) {
@@ -58,13 +59,8 @@ void hk_cuda_image_free(hk_cuda_image *image) {
 /* ---- Symbols ---- */
 
 hk_status hk_cuda_image_add(hk_cuda_image *image, hk_cuda_symbol symbol) {
-  size_t count = image->symbol_count;
-  if ((count & (count - 1)) == 0) {
-    hk_cuda_symbol *grown = reallocarray(image->symbols, count ? 2 * count : 1, sizeof *grown);
-    if (!grown)
-      return hk_fail_memory();
-    image->symbols = grown;
-  }
+  if (!hk_array_grow(image->symbols, image->symbol_count))
+    return hk_fail_memory();
   image->symbols[image->symbol_count++] = symbol;
   return HK_OK;
 }

@@ -13,6 +13,7 @@
 
 #include "backends/cuda/flags.h"
 #include "backends/cuda/headers.h"
+#include "base/array.h"
 #include "base/error.h"
 #include "base/file.h"
 
@@ -89,11 +90,9 @@ static hk_status note_include(scan *s, const char *beside, const char *name) {
     if (strcmp(s->includes[i].name, name) == 0 && strcmp(s->includes[i].path, path) == 0)
       return HK_OK;
 
-  include *grown = reallocarray(s->includes, s->count + 1, sizeof *grown);
-  if (!grown)
+  if (!hk_array_grow(s->includes, s->count))
     return hk_fail_memory();
-  s->includes = grown;
-  include *added = &grown[s->count++];
+  include *added = &s->includes[s->count++];
   *added = (include){strdup(name), strdup(path)};
   return added->name && added->path ? HK_OK : hk_fail_memory();
 }

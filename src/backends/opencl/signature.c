@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/opencl/types.h"
+#include "base/array.h"
 
 /* A parameter that waits for a probe. */
 typedef struct question {
@@ -16,19 +17,13 @@ typedef struct question {
 
 typedef struct question_list {
   question *items;
-  size_t count, capacity;
+  size_t count;
   bool is_compiled; /* the declaration answers them, not a probe */
 } question_list;
 
 static hk_status ask(question_list *list, hk_signature *signature, const char *name, bool pointee) {
-  if (list->count == list->capacity) {
-    size_t capacity = list->capacity ? 2 * list->capacity : 16;
-    question *items = reallocarray(list->items, capacity, sizeof *items);
-    if (!items)
-      return hk_fail_memory();
-    list->items = items;
-    list->capacity = capacity;
-  }
+  if (!hk_array_grow(list->items, list->count))
+    return hk_fail_memory();
   char *copy = strdup(name);
   if (!copy)
     return hk_fail_memory();

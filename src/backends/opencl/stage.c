@@ -144,14 +144,12 @@ static hk_status put_stdint(hk_opencl_stage *stage) {
 /* Links to `directory`, and passes the link as the value of `option`. */
 static hk_status add_directory(hk_opencl_stage *stage, const char *option, const char *directory) {
   size_t start = stage->links.size;
-  if (*directory != '/') {
-    char *here = getcwd(NULL, 0);
-    if (!here)
-      return hk_fail_errno(errno, "cannot find the working directory, for '-I%s'", directory);
-    hk_text_printf(&stage->links, "%s/", here);
-    free(here);
-  }
-  hk_text_append(&stage->links, directory, strlen(directory) + 1);
+  char *absolute;
+  hk_status status = hk_path_absolute(directory, &absolute);
+  if (status)
+    return status;
+  hk_text_append(&stage->links, absolute, strlen(absolute) + 1);
+  free(absolute);
   if (stage->links.failed)
     return hk_fail_memory();
   char name[32];

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "../progress.h"
+#include "base/array.h"
 #include "base/error.h"
 #include "store/bundle.h"
 #include "store/directory.h"
@@ -71,14 +72,8 @@ entry_id entry_id_of(const hk_store_key *key) {
 
 static hk_status add_file(void *user, const hk_upkeep_entry *file) {
   shelf *to = user;
-  if (to->count == to->capacity) {
-    size_t capacity = 2 * to->capacity + 64;
-    shelf_item *items = reallocarray(to->items, capacity, sizeof *items);
-    if (!items)
-      return hk_fail_memory();
-    to->items = items;
-    to->capacity = capacity;
-  }
+  if (!hk_array_grow(to->items, to->count))
+    return hk_fail_memory();
   char *path = file->path ? strdup(file->path) : NULL;
   if (file->path && !path)
     return hk_fail_memory();

@@ -89,7 +89,7 @@ typedef struct shelf {
   hk_settings settings;
   hk_counters counters;
   shelf_item *items; /* in the order of their keys */
-  size_t count, capacity;
+  size_t count;
 } shelf;
 
 /* These complain on failure. `out` can always be closed. */

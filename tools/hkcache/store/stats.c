@@ -7,6 +7,7 @@
 #include "../json_out.h"
 #include "../progress.h"
 #include "../spell.h"
+#include "base/array.h"
 #include "shelf.h"
 
 static const char help[] =
@@ -40,10 +41,9 @@ static group *find_group(figures *f, const hk_record *record) {
     at++;
   if (at < f->group_count && compare_group(&f->groups[at], record) == 0)
     return &f->groups[at];
-  group *groups = reallocarray(f->groups, f->group_count + 1, sizeof *groups);
-  if (!groups)
+  if (!hk_array_grow(f->groups, f->group_count))
     return NULL;
-  f->groups = groups;
+  group *groups = f->groups;
   memmove(&groups[at + 1], &groups[at], (f->group_count++ - at) * sizeof *groups);
   groups[at] = (group){strdup(record->backend), strdup(record->architecture), 0, 0};
   return groups[at].backend && groups[at].architecture ? &groups[at] : NULL;

@@ -4,6 +4,7 @@
 
 #include "../escape.h"
 #include "../spell.h"
+#include "base/array.h"
 
 enum { ID, KERNELS, BACKEND, ARCHITECTURE, SIZE, USED, FLAGS, COLUMNS };
 
@@ -53,14 +54,8 @@ static bool set_words(summary_row *row, int column, const hk_strings *words) {
 }
 
 bool summary_add(summary_table *table, const entry *loaded) {
-  if (table->count == table->capacity) {
-    size_t capacity = 2 * table->capacity + 64;
-    summary_row *rows = reallocarray(table->rows, capacity, sizeof *rows);
-    if (!rows)
-      return COMMAND_FAIL("out of memory");
-    table->rows = rows;
-    table->capacity = capacity;
-  }
+  if (!hk_array_grow(table->rows, table->count))
+    return COMMAND_FAIL("out of memory");
   const hk_record *record = &loaded->record;
   bool sound = loaded->state == ENTRY_SOUND;
   summary_row *row = &table->rows[table->count++];

@@ -11,7 +11,7 @@ json_t *summary_json(const entry *loaded);
 /* `{0}` is an empty one. */
 typedef struct summary_table {
   struct summary_row *rows;
-  size_t count, capacity;
+  size_t count;
 } summary_table;
 
 /* Complains on failure. */
