@@ -29,20 +29,20 @@ typedef struct row {
 } row;
 
 static const row rows[] = {
-    {"lookup/1", 40, &bench_lookup, 1, 0, 1},
-    {"lookup/64", 40, &bench_lookup, 64, 0, 1},
-    {"lookup/4096", 42, &bench_lookup, 4096, 0, 1},
-    {"lookup/1048576", 42, &bench_lookup, 1048576, 0, 1},
-    {"lookup_with_options/64", 40, &bench_lookup, 64, 1, 1},
-    {"lookup_across_options/64", 40, &bench_lookup, 8, 8, 1},
-    {"site/one_target", 8, &bench_site, 1, 0, 1},
-    {"site/two_targets", 11, &bench_site, 1, 0, 2},
+    {"lookup/1", 29, &bench_lookup, 1, 0, 1},
+    {"lookup/64", 29, &bench_lookup, 64, 0, 1},
+    {"lookup/4096", 29, &bench_lookup, 4096, 0, 1},
+    {"lookup/1048576", 29, &bench_lookup, 1048576, 0, 1},
+    {"lookup_with_options/64", 29, &bench_lookup, 64, 1, 1},
+    {"lookup_across_options/64", 30, &bench_lookup, 8, 8, 1},
+    {"site/one_target", 7, &bench_site, 1, 0, 1},
+    {"site/two_targets", 9, &bench_site, 1, 0, 2},
     {"intern_and_lookup/same_addresses", 250, &bench_intern_same, 64, 1, 1},
     {"intern_and_lookup/new_addresses", 520, &bench_intern_new, 64, 1, 1},
-    {"launch/no_parameters", 60, &bench_launch_0, 1, 0, 1},
+    {"launch/no_parameters", 37, &bench_launch_0, 1, 0, 1},
     {"launch/four_parameters", 60, &bench_launch_4, 1, 0, 1},
     {"record/four_parameters", 120, &bench_record_4, 1, 0, 1},
-    {"tree/step", 45, &bench_tree_step, BENCH_SEQUENCES, 0, 1},
+    {"tree/step", 41, &bench_tree_step, BENCH_SEQUENCES, 0, 1},
 };
 #define ROW_COUNT (sizeof rows / sizeof rows[0])
 

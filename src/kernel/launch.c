@@ -139,7 +139,7 @@ static HK_NOINLINE hk_status launch_box(hk_kernel *kernel, const hk_launch_confi
                                         : launch_general(kernel, config, args);
 }
 
-/* Budget: 60 instructions with the caller's lookup and an empty host kernel. */
+/* Budget: 37 instructions with the caller's lookup and an empty host kernel. */
 hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *config, void *const *args) {
   if (HK_LIKELY(config) && HK_UNLIKELY(!hk_config_is_plain_line(config)))
     return launch_box(kernel, config, args);

@@ -61,7 +61,7 @@ static HK_NOINLINE hk_kernel *probe_on(hk_def *def, hk_target *target, const hk_
   return lookup_general(def, target, options);
 }
 
-/* Budget: 40 instructions with the caller's. Every way out but the hit is a tail call. */
+/* Budget: 29 instructions with the caller's. Every way out but the hit is a tail call. */
 hk_kernel *hk_cached_lookup(hk_def *def, hk_target *target, const hk_options *options) {
   unsigned long *reader = hk_local.reader;
   if (HK_UNLIKELY(!hk_keyed_both(def, target) || !hk_rcu_try_enter(reader)))

@@ -175,7 +175,7 @@ static HK_NOINLINE hk_status probe_on(hk_cursor *cursor, const void *record, siz
   return step_off(cursor, record, size);
 }
 
-/* Budget: 45 instructions with the caller's, for a record of 16 bytes. */
+/* Budget: 41 instructions with the caller's, for a record of 16 bytes. */
 hk_status hk_cursor_step(hk_cursor *cursor, const void *record, size_t size) {
   if (HK_UNLIKELY(!cursor) || HK_UNLIKELY(!record) || HK_UNLIKELY(size - 8 >= cursor->quick_sizes))
     return step_general(cursor, record, size);
