@@ -20,7 +20,7 @@
 extern "C" {
 #endif
 
-typedef struct hk_failure hk_error;
+typedef struct hk_error hk_error;
 
 /* Valid until the error is freed; "" for NULL. */
 HK_API const char *hk_error_message(const hk_error *error);

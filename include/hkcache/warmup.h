@@ -51,7 +51,7 @@ HK_API hk_status hk_lookup_nowait(hk_def *def, hk_target *target, const hk_optio
 /* ---- Freezing ---- */
 
 /* Called on the compiling thread, just before the compile. It must not look up the same source or
- * refresh a cache. The strings are valid during the call. */
+ * refresh a cache. `kernel` is valid during the call. */
 typedef void hk_compile_fn(void *user, const char *kernel, hk_target *target,
                            const hk_options *options);
 

@@ -4,16 +4,16 @@
 #include "base/error.h"
 
 const char *hk_error_message(const hk_error *error) {
-  return hk_failure_message(error);
+  return hk_failure_message((const hk_failure *)error);
 }
 
 void hk_error_free(hk_error *error) {
-  hk_failure_release(error);
+  hk_failure_release((hk_failure *)error);
 }
 
 static hk_status report(hk_status status, hk_error **out_error) {
   if (out_error)
-    *out_error = status ? hk_failure_capture() : NULL;
+    *out_error = status ? (hk_error *)hk_failure_capture() : NULL;
   return status;
 }
 
