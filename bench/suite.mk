@@ -62,6 +62,6 @@ charts:
 	$(Q)$(PYTHON) -B tools/charts.py results
 
 # Not under sanitizers, which would report on the peers' libraries.
-TEST_EXTRAS += $(if $(SANITIZE),,$(call when,GBENCH,$(SUITE)))
+SCRIPT_EXTRAS += $(if $(SANITIZE),,$(call when,GBENCH,$(SUITE)))
 
 .PHONY: bench bench-programs results charts

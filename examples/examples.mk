@@ -9,7 +9,7 @@ $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED) $(BENCH_SHARED)
 $(BUILD)/examples/tensor: $(call objects,$(wildcard examples/tensor/*.c))
 
 examples: $(EXAMPLES)
-TEST_EXTRAS += $(EXAMPLES)
+SCRIPT_EXTRAS += $(EXAMPLES)
 
 # TARGET=host, opencl:1 and so on picks another than the best.
 run-demo: $(BUILD)/examples/demo

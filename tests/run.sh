@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Runs the tests that `make tests` built, and adds up their results.
 # Usage: tests/run.sh BUILD [PATTERN]    PATTERN picks tests by label, as `grep -E` would.
+# With HK_TEST_LIST set, it only prints the programs and scripts that it would run.
 # HK_TEST_JOBS programs run at once: by default, one for each processor. Each may take
 # HK_TEST_TIMEOUT seconds.
 set -uo pipefail
 
 cd "$(dirname "$0")/.." || exit 2
-HK_TEST_BUILD=$(realpath "${1:?usage: tests/run.sh BUILD [PATTERN]}") || exit 2
+HK_TEST_BUILD=$(realpath -m "${1:?usage: tests/run.sh BUILD [PATTERN]}") || exit 2
 export HK_TEST_BUILD
 pattern=${2:-.}
 programs=$HK_TEST_BUILD/tests
@@ -42,36 +43,47 @@ judge() {
 started=0
 run() {
   grep -Eq -- "$pattern" <<<"$1" || return 0
+  if [[ -n ${HK_TEST_LIST:-} ]]; then
+    echo "${!#}"
+    return
+  fi
   while (($(jobs -rp | wc -l) >= ${HK_TEST_JOBS:-$(nproc)})); do wait -n; done
   ((++started))
   judge "$started" "$@" &
 }
 
+# A build leaves out the programs of a backend that it lacks.
+is_built() {
+  [[ -n ${HK_TEST_LIST:-} || -e $1 ]]
+}
+
 # run_folder FOLDER VARIANT [NAME=VALUE...] [LAUNCHER]: every test program of a folder, run so.
 run_folder() {
-  local folder=$1 variant=$2 program
+  local folder=$1 variant=$2 source program
   shift 2
-  for program in "$programs/$folder"/test_*; do
-    [[ -x $program ]] && run "$folder/${program##*/}${variant:+ [$variant]}" env "$@" "$program"
+  for source in "tests/$folder"/test_*.c; do
+    program=$programs/$folder/${source##*/}
+    program=${program%.c}
+    is_built "$program" && run "$folder/${program##*/}${variant:+ [$variant]}" env "$@" "$program"
   done
 }
 
 # A target that this machine is known to have must open; any other is skipped when it does not.
 opencl=(HK_TEST_TARGET="${HK_TEST_OPENCL:-opencl}")
-[[ -d $programs/opencl ]] && compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null &&
+! grep -qs HK_WITH_OPENCL=0 "$HK_TEST_BUILD/flags" && compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null &&
   opencl+=(HK_TEST_REQUIRED=1)
 gpu=(HK_TEST_TARGET=cuda)
 [[ -n ${HK_TEST_GPU:-} ]] && gpu+=(HK_TEST_REQUIRED=1)
 double=(HK_TEST_TARGET=cuda HK_TEST_DOUBLE=1 HK_TEST_REQUIRED=1
   LD_LIBRARY_PATH="$programs/double${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
 
-for folder in "$programs"/*/; do
+for folder in tests/*/; do
   folder=$(basename "$folder")
   case $folder in
   backends | chaos)
     run_folder "$folder" host HK_TEST_REQUIRED=1
     run_folder "$folder" opencl "${opencl[@]}"
-    [[ -d $programs/double ]] && run_folder "$folder" 'cuda double' "${double[@]}"
+    is_built "$programs/double" && run_folder "$folder" 'cuda double' "${double[@]}"
     run_folder "$folder" 'cuda gpu' "${gpu[@]}"
     ;;
   cuda)
@@ -81,7 +93,7 @@ for folder in "$programs"/*/; do
   injection)
     run injection/test_host env HK_TEST_REQUIRED=1 "$programs/injection/test_host"
     run injection/test_growth env HK_TEST_REQUIRED=1 "$programs/injection/test_growth"
-    [[ -d $programs/opencl ]] &&
+    is_built "$programs/injection/test_opencl" &&
       run injection/test_opencl env "${opencl[@]}" "$programs/injection/test_opencl"
     ;;
   process)
@@ -91,7 +103,7 @@ for folder in "$programs"/*/; do
   opencl)
     run_folder opencl '' "${opencl[@]}"
     # tools/spirv-driver.sh installs such a driver.
-    [[ -n ${HK_TEST_SPIRV_VENDORS:-} ]] &&
+    [[ -n ${HK_TEST_SPIRV_VENDORS:-} ]] && is_built "$programs/opencl/test_spirv" &&
       run 'opencl/test_spirv [SPIR-V driver]' env HK_TEST_TARGET=opencl HK_TEST_REQUIRED=1 \
         HK_TEST_SPIRV=1 OCL_ICD_VENDORS="$HK_TEST_SPIRV_VENDORS" "$programs/opencl/test_spirv"
     ;;
@@ -107,6 +119,7 @@ for script in tests/scripts/test_*.sh; do
   [[ -x $script ]] && run "${script#tests/}" "$script"
 done
 
+[[ -z ${HK_TEST_LIST:-} ]] || exit 0
 wait
 passed=0 failed=0 skipped=0
 for ((number = 1; number <= started; number++)); do

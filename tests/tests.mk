@@ -1,6 +1,7 @@
 # tests/<folder>/test_<name>.c becomes $(BUILD)/tests/<folder>/test_<name>, linked to the shared
 # library. Those in tests/unit link the static one, to reach its internals. A folder's own .mk file
-# may add to TEST_EXTRAS, and set EXTRA_LIBS for its programs.
+# may add to TEST_EXTRAS (or SCRIPT_EXTRAS, for what only scripts use),
+# and set EXTRA_LIBS for its programs.
 
 TEST_LEFT_OUT := $(if $(filter 1,$(CUDA)),,tests/cuda/%) $(if $(filter 1,$(OPENCL)),,tests/opencl/% %/test_opencl.c)
 TEST_SOURCES := $(filter-out $(TEST_LEFT_OUT),$(wildcard tests/*/test_*.c))
@@ -18,10 +19,13 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(TEST_SUPPORT) $(SHARED)
 	$(Q)$(LINK) $(filter %.o,$^) $(EXTRA_LIBS) $(USE_SHARED) -lcmocka -lm -ldl -o $@
 
 .SECONDEXPANSION:
-tests: all $(TEST_PROGRAMS) $$(TEST_EXTRAS)
+tests: all $(TEST_PROGRAMS) $$(TEST_EXTRAS) $$(SCRIPT_EXTRAS)
 
-# ONLY=pattern runs the tests whose label matches it, as `grep -E` would.
-run-test: tests
+# ONLY=pattern runs the tests whose label matches it, as `grep -E` would. Unless it picks a
+# script, which may use anything, only their programs are built.
+TEST_PICKED := $(if $(value ONLY),$(shell HK_TEST_LIST=1 tests/run.sh '$(BUILD)' '$(value ONLY)'),all.sh)
+TEST_NEEDED := $(foreach program,$(TEST_PROGRAMS),$(if $(filter %$(program:$(BUILD)%=%),$(TEST_PICKED)),$(program)))
+run-test: $(if $(filter %.sh,$(TEST_PICKED)),tests,all $(TEST_NEEDED) $$(TEST_EXTRAS))
 	$(Q)CC='$(CC)' CXX='$(CXX)' tests/run.sh '$(BUILD)' '$(value ONLY)'
 
 .PHONY: tests run-test

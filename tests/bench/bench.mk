@@ -6,4 +6,4 @@ $(BENCH_TESTS): EXTRA_LIBS = $(USE_BENCH) $(BENCH_LIBS)
 $(BUILD)/tests/bench/test_perf: EXTRA_LIBS = -Wl,--wrap=syscall,--wrap=sigaction \
   $(BENCH_STATIC) $(BENCH_LIBS)
 
-TEST_EXTRAS += $(GATE)
+SCRIPT_EXTRAS += $(GATE)
