@@ -4,8 +4,9 @@
 # make install   into $(DESTDIR)$(PREFIX)
 # docs/building.md lists every target and switch.
 
-VERSION := 0.1.0
-SOVERSION := 0
+version_part = $(shell sed -n 's/^.define HK_VERSION_$(1) //p' include/hkcache/version.h)
+SOVERSION := $(call version_part,MAJOR)
+VERSION := $(SOVERSION).$(call version_part,MINOR).$(call version_part,PATCH)
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -43,6 +44,8 @@ HK_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Isrc -DHK_WITH_CUDA=$(CUDA) -DHK_WITH_OP
 HK_CFLAGS := -std=c11 -pthread $(WARNINGS) $(SANITIZER)
 HK_CXXFLAGS := -std=c++17 -pthread $(WARNINGS) $(SANITIZER)
 HK_LIBS := -lurcu-bp -lsodium -lm -ldl -pthread
+# nodelete: threads run the library's destructors after a dlclose, of a plug-in that holds it too.
+STATIC_LIBS := $(HK_LIBS) -Wl,-z,nodelete
 
 # EXTRA_CFLAGS and EXTRA_LIBS are for rules to set per target.
 COMPILE = $(CC) $(HK_CPPFLAGS) $(CPPFLAGS) $(HK_CFLAGS) $(CFLAGS) $(EXTRA_CFLAGS)
@@ -82,13 +85,12 @@ STATIC := $(BUILD)/lib/libhkcache.a
 
 $(OBJECTS): EXTRA_CFLAGS := -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition
 
-# nodelete: threads run the library's destructors after a dlclose.
-$(SHARED).$(VERSION): $(OBJECTS)
+$(SHARED).$(VERSION): $(OBJECTS) tools/abi/libhkcache.map
 	@mkdir -p $(@D)
 	$(if $(filter 1,$(CUDA)),,@echo 'Building without CUDA: it needs cuda.h and nvrtc.h under CUDA_HOME.')
 	$(if $(filter 1,$(OPENCL)),,@echo 'Building without OpenCL: it needs CL/cl.h (opencl-c-headers).')
-	$(Q)$(LINK) -shared -Wl,-soname,libhkcache.so.$(SOVERSION) -Wl,-z,nodelete \
-	  -Wl,-Bsymbolic-functions $(OBJECTS) $(HK_LIBS) -o $@
+	$(Q)$(LINK) -shared -Wl,-soname,libhkcache.so.$(SOVERSION) -Wl,-Bsymbolic-functions \
+	  -Wl,--version-script=$(filter %.map,$^) $(OBJECTS) $(STATIC_LIBS) -o $@
 	@echo 'Built $(SHARED)'
 
 $(SHARED): $(SHARED).$(VERSION)
@@ -101,6 +103,10 @@ $(STATIC): $(OBJECTS)
 	$(Q)$(AR) qcs $@ $(OBJECTS)
 
 all: $(SHARED) $(STATIC)
+
+# Rewrites the lists in tools/abi from the public headers. A function is exported once it is listed.
+abi:
+	$(Q)CC='$(CC)' $(PYTHON) tools/abi/abi.py write
 
 # ---- Set-up. Only the targets that call `deps` install packages. ----
 
@@ -118,9 +124,13 @@ clean:
 
 # For tools/lint.sh.
 print-flags:
-	@echo $(HK_CPPFLAGS) '-DHK_COMMAND_VERSION="$(VERSION)"' '-DHK_NVRTC_SERVER=""'
+	@echo $(HK_CPPFLAGS) '-DHK_NVRTC_SERVER=""'
 
-.PHONY: all deps demo test clean print-flags FORCE
+# For CMake and the tests, such as show-VERSION.
+show-%: FORCE
+	@echo '$($*)'
+
+.PHONY: all abi deps demo test clean print-flags FORCE
 
 include $(wildcard bench/*.mk) $(wildcard tools/*.mk) $(wildcard examples/*.mk tests/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

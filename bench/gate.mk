@@ -8,9 +8,10 @@ USE_BENCH = -L$(BUILD)/lib -lhkcache-bench -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/
 
 $(BENCH_OBJECTS): EXTRA_CFLAGS := -fPIC -fvisibility=hidden
 
-$(BENCH_SHARED).$(VERSION): $(BENCH_OBJECTS)
+$(BENCH_SHARED).$(VERSION): $(BENCH_OBJECTS) tools/abi/libhkcache-bench.map
 	@mkdir -p $(@D)
-	$(Q)$(LINK) -shared -Wl,-soname,libhkcache-bench.so.$(SOVERSION) $^ $(BENCH_LIBS) -o $@
+	$(Q)$(LINK) -shared -Wl,-soname,libhkcache-bench.so.$(SOVERSION) \
+	  -Wl,--version-script=$(filter %.map,$^) $(BENCH_OBJECTS) $(BENCH_LIBS) -o $@
 
 $(BENCH_SHARED): $(BENCH_SHARED).$(VERSION)
 	$(Q)ln -sf $(<F) $@.$(SOVERSION)

@@ -3,9 +3,6 @@
 COMMAND := $(BUILD)/bin/hkcache
 COMMAND_OBJECTS := $(call objects,$(sort $(wildcard tools/hkcache/*.c tools/hkcache/*/*.c)))
 
-$(COMMAND_OBJECTS): EXTRA_CFLAGS := -DHK_COMMAND_VERSION='"$(VERSION)"'
-$(BUILD)/obj/tools/hkcache/main.o: Makefile
-
 $(COMMAND): $(COMMAND_OBJECTS) $(STATIC) $(BENCH_STATIC)
 	@mkdir -p $(@D)
 	$(Q)$(LINK) $^ -ljansson $(HK_LIBS) -o $@

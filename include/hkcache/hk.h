@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <hkcache/version.h>
+
 /* noplt saves the jump through the PLT: one instruction of every hit. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define HK_API __attribute__((visibility("default"), noplt))
@@ -41,6 +43,10 @@ typedef struct hk_batch hk_batch;
 #define HK_MAX_INCLUDE_DEPTH 1000
 #define HK_MAX_DEPENDENCIES 262144    /* includes, found or not, of one source */
 #define HK_MAX_ENTRY_BYTES 1073741824 /* 1 GiB, for one stored entry */
+
+/* HK_VERSION and HK_VERSION_STRING of the library that is running, which may be newer. */
+HK_API uint32_t hk_version(void);
+HK_API const char *hk_version_string(void);
 
 /* ---- Errors ---- */
 

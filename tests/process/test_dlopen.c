@@ -44,7 +44,7 @@ static void *visit(void *lingers) {
 
 static void threads_come_and_go_and_outlive_the_library(void **state) {
   (void)state;
-  assert_null(dlopen("libhkcache.so.0", RTLD_NOW | RTLD_NOLOAD));
+  assert_null(dlopen("libhkcache.so.1", RTLD_NOW | RTLD_NOLOAD));
   assert_int_equal(sem_init(&shared.called, 0, 0) | sem_init(&shared.released, 0, 0), 0);
   void *library;
   shared.calls = load(&library);

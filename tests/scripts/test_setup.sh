@@ -47,7 +47,6 @@ build_installed() {
 a_program_links_the_shared_library() {
   build_installed "$scratch/first" examples/first.c hkcache
   [[ $(LD_LIBRARY_PATH=$prefix/lib "$scratch/first") == '1024 2048 3072' ]]
-  fails grep -v ' hk_' < <(nm -D --defined-only "$prefix/lib/libhkcache.so")
 }
 
 a_build_without_the_toolkits_says_so() {

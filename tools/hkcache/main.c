@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <hkcache/hk.h>
+
 #include "command.h"
 
 static const command *const commands[] = {&stats_command,   &list_command,    &show_command,
@@ -11,11 +13,6 @@ static const command *const commands[] = {&stats_command,   &list_command,    &s
                                           &clear_command,   &compile_command, &bundle_command,
                                           &doctor_command,  &gate_command,    &profile_command};
 #define COMMAND_COUNT (sizeof commands / sizeof commands[0])
-
-/* The Makefile sets it. */
-#ifndef HK_COMMAND_VERSION
-#define HK_COMMAND_VERSION "(unknown version)"
-#endif
 
 static void print_usage(FILE *to) {
   fputs("Usage: hkcache COMMAND [ARGUMENT...]\n\nCommands:\n", to);
@@ -48,7 +45,7 @@ static int dispatch(int argc, char **argv) {
     return EXIT_PASSED;
   }
   if (strcmp(argv[1], "--version") == 0) {
-    puts("hkcache " HK_COMMAND_VERSION);
+    puts("hkcache " HK_VERSION_STRING);
     return EXIT_PASSED;
   }
   for (size_t i = 0; i < COMMAND_COUNT; i++)

@@ -1,0 +1,9 @@
+#include <hkcache/hk.h>
+
+uint32_t hk_version(void) {
+  return HK_VERSION;
+}
+
+const char *hk_version_string(void) {
+  return HK_VERSION_STRING;
+}
