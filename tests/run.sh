@@ -3,7 +3,7 @@
 # Usage: tests/run.sh BUILD [PATTERN]    PATTERN picks tests by label, as `grep -E` would.
 # With HK_TEST_LIST set, it only prints the programs and scripts that it would run.
 # HK_TEST_JOBS programs run at once: by default, one for each processor. Each may take
-# HK_TEST_TIMEOUT seconds.
+# HK_TEST_TIMEOUT seconds. HK_TEST_SCRIPTS names another folder of scripts than tests/scripts.
 set -uo pipefail
 
 cd "$(dirname "$0")/.." || exit 2
@@ -115,7 +115,7 @@ for folder in core chaos; do
   run_folder "$folder" 'no membarrier' HK_TEST_REQUIRED=1 "$programs/chaos/without_membarrier"
 done
 
-for script in tests/scripts/test_*.sh; do
+for script in tests/"${HK_TEST_SCRIPTS:-scripts}"/test_*.sh; do
   [[ -x $script ]] && run "${script#tests/}" "$script"
 done
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that a job needs and that are missing.
-# Usage: tools/deps.sh [demo|test|bench|ci]    INSTALL_DEPS=0 only names them.
+# Usage: tools/deps.sh [demo|test|bench|packaging|ci]    INSTALL_DEPS=0 only names them.
 set -euo pipefail
 
 # A package, or COMMAND=PACKAGE for one that any COMMAND on the PATH stands in for.
@@ -10,16 +10,21 @@ test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmo
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
   libabsl-dev libtbb-dev)
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)
-ci=("${test[@]}" "${bench[@]}" clang=clang clang-format=clang-format clang-tidy=clang-tidy
+packaging=("${demo[@]}" 'c++=g++' python3=python3 git=git pkg-config=pkg-config cmake=cmake
+  ninja=ninja-build dpkg-dev qemu-aarch64=qemu-user aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu)
+[[ $(uname -m) == aarch64 ]] || packaging+=(libc6-dev-arm64-cross)
+ci=("${test[@]}" "${bench[@]}" "${packaging[@]}"
+  clang=clang clang-format=clang-format clang-tidy=clang-tidy
   libclang-rt-dev shellcheck=shellcheck spin=spin valgrind=valgrind python3-venv)
 
 case ${1:-test} in
 demo) wanted=("${demo[@]}") ;;
 test) wanted=("${test[@]}") ;;
 bench) wanted=("${bench[@]}") ;;
+packaging) wanted=("${packaging[@]}") ;;
 ci) wanted=("${ci[@]}") ;;
 *)
-  echo "tools/deps.sh: unknown job '$1'; use demo, test, bench or ci" >&2
+  echo "tools/deps.sh: unknown job '$1'; use demo, test, bench, packaging or ci" >&2
   exit 2
   ;;
 esac

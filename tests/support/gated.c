@@ -9,7 +9,7 @@ const char *gated_compiler(fixture *f) {
                                        "  until [ -e \"$here/open\" ]; do sleep 0.01; done\n"
                                        "  [ ! -e \"$here/crash\" ] || kill -KILL $$;;\n"
                                        "esac; done\n"
-                                       "exec cc \"$@\"\n"));
+                                       "exec \"${HKCACHE_CC:-cc}\" \"$@\"\n"));
 }
 
 void wait_at_gate(fixture *f, const char *name) {
