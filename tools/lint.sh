@@ -11,7 +11,7 @@ files() {
 }
 
 files '\.(c|h|cpp|hpp)$' | xargs -0r clang-format --dry-run --Werror
-files '(\.sh|^\.ci/run)$' | xargs -0r shellcheck --external-sources
+files '(\.sh|\.bash|^\.ci/run)$' | xargs -0r shellcheck --external-sources
 
 # The CUDA code needs the toolkit's headers.
 read -ra flags <<<"$(make print-flags)"
