@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "compile/declared.h"
+#include "compile/depends.h"
 #include "compile/search.h"
 
 typedef struct hk_scanned {
@@ -221,8 +221,8 @@ static hk_status follow_paths(walk *w, const includer *from, hk_inclusion how,
 }
 
 static hk_status follow_declared(walk *w, const includer *from) {
-  hk_declared declared = {0};
-  hk_status status = hk_declared_list(w->unit, w->survey, &declared);
+  hk_depends declared = {0};
+  hk_status status = hk_depends_list(w->unit, w->survey, &declared);
   if (status == HK_ERROR_IO)
     status = give_up(w->scan, status);
   for (size_t i = 0; i < declared.names.count && !status; i++)
@@ -230,10 +230,10 @@ static hk_status follow_declared(walk *w, const includer *from) {
         follow(w, from, HK_INCLUSION_DECLARED, declared.names.items[i], declared.paths.items[i]);
   hk_hasher_bytes(&w->hasher, &declared.full_order, sizeof declared.full_order);
   const hk_dependency order = {
-      .how = HK_INCLUSION_DECLARED, .name = HK_DECLARED_ORDER, .digest = declared.order};
+      .how = HK_INCLUSION_DECLARED, .name = HK_DEPENDS_ORDER, .digest = declared.order};
   if (!status && declared.names.count)
     status = record(w, from, order, NULL);
-  hk_declared_free(&declared);
+  hk_depends_free(&declared);
   return status;
 }
 

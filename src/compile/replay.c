@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "compile/declared.h"
+#include "compile/depends.h"
 #include "compile/search.h"
 
 typedef struct replay {
@@ -85,7 +85,7 @@ static hk_status replay_one(replay *r, size_t index, bool *out_same) {
 }
 
 static bool is_order(const hk_dependency *dependency) {
-  return dependency->how == HK_INCLUSION_DECLARED && !strcmp(dependency->name, HK_DECLARED_ORDER);
+  return dependency->how == HK_INCLUSION_DECLARED && !strcmp(dependency->name, HK_DEPENDS_ORDER);
 }
 
 /* Something here that the record lacks: a new declared file, another order of the search, or a

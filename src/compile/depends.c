@@ -1,4 +1,4 @@
-#include "compile/declared.h"
+#include "compile/depends.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,7 +16,7 @@ typedef struct place {
 } place;
 
 typedef struct listing {
-  hk_declared *out;
+  hk_depends *out;
   place *places;
   size_t place_count;
 } listing;
@@ -147,7 +147,7 @@ static hk_digest digest_order(const listing *l, unsigned left_out) {
   return hk_hasher_end(&hasher);
 }
 
-hk_status hk_declared_list(const hk_unit *unit, const hk_survey *survey, hk_declared *out) {
+hk_status hk_depends_list(const hk_unit *unit, const hk_survey *survey, hk_depends *out) {
   listing l = {out, calloc(survey->place_count + 1, sizeof(place)), survey->place_count + 1};
   if (!l.places)
     return hk_fail_memory();
@@ -172,7 +172,7 @@ hk_status hk_declared_list(const hk_unit *unit, const hk_survey *survey, hk_decl
   return status;
 }
 
-void hk_declared_free(hk_declared *declared) {
-  hk_strings_free(&declared->names);
-  hk_strings_free(&declared->paths);
+void hk_depends_free(hk_depends *depends) {
+  hk_strings_free(&depends->names);
+  hk_strings_free(&depends->paths);
 }
