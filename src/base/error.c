@@ -116,6 +116,13 @@ void hk_failure_restore(hk_failure *captured) {
   replace(&hk_local.failure, captured);
 }
 
+void hk_failure_settle(hk_failure *captured, hk_status status) {
+  if (status)
+    hk_failure_release(captured);
+  else
+    hk_failure_restore(captured);
+}
+
 void hk_error_note_lookup(void) {
   replace(&hk_local.lookup_failure, hk_failure_capture());
 }

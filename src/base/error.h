@@ -32,6 +32,8 @@ hk_status hk_failure_raise(hk_failure *failure);
 /* Undoes the failures since `captured` was taken, and releases it. Success must leave the thread's
  * failure alone, so code that recovers from an error brackets it with capture and restore. */
 void hk_failure_restore(hk_failure *captured);
+/* Ends such a bracket: restores `captured` if `status` is HK_OK, and otherwise only releases it. */
+void hk_failure_settle(hk_failure *captured, hk_status status);
 void hk_failure_release(hk_failure *failure);
 /* "" for NULL. */
 const char *hk_failure_message(const hk_failure *failure);

@@ -82,12 +82,9 @@ static hk_status open_in(hk_cache *cache, const hk_backend *backend, hk_device_s
   if (!status)
     status =
         backend ? open_backend(&cache->home, backend, spec, out) : open_best(&cache->home, out);
-  if (status) {
+  if (status)
     hk_error_prefix("opening target '%s'", label);
-    hk_failure_release(before);
-  } else {
-    hk_failure_restore(before);
-  }
+  hk_failure_settle(before, status);
   hk_cancel_restore(cancel);
   return status;
 }

@@ -94,10 +94,7 @@ hk_status hk_cache_refresh(hk_cache *cache) {
   hk_unlock();
   hk_images_collect();
   hk_failure_release(r.failure);
-  if (status)
-    hk_failure_release(before);
-  else
-    hk_failure_restore(before);
+  hk_failure_settle(before, status);
   hk_cancel_restore(cancel);
   return status;
 }

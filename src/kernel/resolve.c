@@ -27,12 +27,9 @@ static void begin_handles_visit(const hk_kernel *kernel, visit *out) {
 
 static hk_status end_visit(visit *v, hk_event_kind kind, hk_status status) {
   hk_unlock();
-  if (status) {
+  if (status)
     hk_handle_blame(v->def, v->target);
-    hk_failure_release(v->before);
-  } else {
-    hk_failure_restore(v->before);
-  }
+  hk_failure_settle(v->before, status);
   hk_images_collect();
   hk_retired_collect();
   hk_event_end(&v->inquiry, kind, status, v->target, v->options);

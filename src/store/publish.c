@@ -149,9 +149,6 @@ hk_status hk_directory_publish(hk_directory *directory, const hk_file_id *id, co
       status = publish_in(&root, &name, bytes, size);
     hk_root_close(&root);
   } while (status && root.vanished && ++attempt < ATTEMPTS);
-  if (status)
-    hk_failure_release(before);
-  else
-    hk_failure_restore(before);
+  hk_failure_settle(before, status);
   return status;
 }

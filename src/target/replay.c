@@ -77,15 +77,14 @@ hk_status hk_graph_replay(hk_graph *graph, hk_recorded *records, void *stream, b
     keep = *out_launched = launch(graph, records, stream);
     status = ops->end(device, saved);
   }
-  if (status && *out_launched)
-    hk_failure_release(before);
-  else
-    hk_failure_restore(before);
+  if (!*out_launched)
+    status = HK_OK; /* the direct launches report their own failures */
+  hk_failure_settle(before, status);
 
   hk_lock();
   bool is_doomed = hk_graph_yield(graph, keep);
   hk_unlock();
   if (is_doomed)
     hk_images_collect();
-  return *out_launched ? status : HK_OK;
+  return status;
 }

@@ -285,7 +285,7 @@ hk_status hk_cuda_identify(hk_cuda_tool which, int driver_version, hk_prober *pr
     hk_strings_take(&survey->toolchain, hk_format("the %s of this process", s.tool->title));
     return HK_OK;
   }
-  hk_failure *earlier = hk_failure_capture();
+  hk_failure *before = hk_failure_capture();
   hk_strings facts = {0};
   const installed copy = s.tool->loaded();
   hk_status status =
@@ -300,9 +300,6 @@ hk_status hk_cuda_identify(hk_cuda_tool which, int driver_version, hk_prober *pr
   }
   hk_strings_free(&s.question);
   hk_strings_free(&facts);
-  if (status)
-    hk_failure_release(earlier);
-  else
-    hk_failure_restore(earlier);
+  hk_failure_settle(before, status);
   return status;
 }

@@ -96,7 +96,7 @@ static hk_status list_files_read(const hk_workspace *workspace, hk_strings *out)
 
 hk_status hk_host_compile(hk_device *device, const hk_request *request, hk_build *out) {
   const hk_settings settings = hk_host_settings(device, request);
-  hk_failure *earlier = hk_failure_capture();
+  hk_failure *before = hk_failure_capture();
   hk_workspace workspace;
   hk_status status = hk_workspace_create(request, &workspace);
   if (!status)
@@ -106,9 +106,6 @@ hk_status hk_host_compile(hk_device *device, const hk_request *request, hk_build
   hk_workspace_destroy(&workspace);
   if (status == HK_ERROR_UNAVAILABLE && request->compiler)
     hk_error_prefix("the source's `compiler` stands in for the setting cc");
-  if (status)
-    hk_failure_release(earlier);
-  else
-    hk_failure_restore(earlier);
+  hk_failure_settle(before, status);
   return status;
 }

@@ -105,13 +105,13 @@ static hk_status load_from_scratch(const hk_text *code, void **out) {
 }
 
 static hk_status load_code(const hk_text *code, void **out) {
-  hk_failure *earlier = hk_failure_capture();
+  hk_failure *before = hk_failure_capture();
   hk_status status = load_from_memory(code, out);
   if (status != HK_ERROR_IO) {
-    hk_failure_release(earlier);
+    hk_failure_release(before);
     return status;
   }
-  hk_failure_restore(earlier);
+  hk_failure_restore(before);
   return load_from_scratch(code, out);
 }
 

@@ -24,7 +24,7 @@ static hk_status read_environment(hk_survey *out) {
  * one that was killed, or ran out of time, is not run again at once. */
 static hk_status ask(const hk_settings *settings, const hk_host_flags *flags, hk_prober *prober,
                      hk_survey *survey, hk_strings *out_facts) {
-  hk_failure *earlier = hk_failure_capture();
+  hk_failure *before = hk_failure_capture();
   hk_status status = hk_toolchain_ask(settings, flags, prober, out_facts);
   if (status && status != HK_ERROR_DRIVER && status != HK_ERROR_LIMIT &&
       status != HK_ERROR_NO_MEMORY) {
@@ -34,10 +34,7 @@ static hk_status ask(const hk_settings *settings, const hk_host_flags *flags, hk
       hk_strings_add(&survey->toolchain, "unknown");
     status = hk_survey_give_up(survey, "%s", hk_last_error());
   }
-  if (status)
-    hk_failure_release(earlier);
-  else
-    hk_failure_restore(earlier);
+  hk_failure_settle(before, status);
   return status;
 }
 
