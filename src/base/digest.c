@@ -81,6 +81,13 @@ hk_status hk_digest_file(const char *path, hk_digest *out) {
   return status;
 }
 
+hk_digest hk_digest_strings(const hk_strings *strings) {
+  hk_hasher hasher;
+  hk_hasher_begin(&hasher);
+  hk_hasher_strings(&hasher, hk_strings_view(strings), strings->count);
+  return hk_hasher_end(&hasher);
+}
+
 hk_digest_text hk_digest_spell(const hk_digest *digest) {
   hk_digest_text text;
   sodium_bin2hex(text.hex, sizeof text.hex, digest->bytes, sizeof digest->bytes);

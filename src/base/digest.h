@@ -10,6 +10,8 @@
 #include <hkcache/hk.h>
 #include <sodium/crypto_generichash_blake2b.h>
 
+#include "base/strings.h"
+
 typedef struct hk_digest {
   unsigned char bytes[32];
 } hk_digest;
@@ -28,6 +30,8 @@ hk_digest hk_hasher_end(hk_hasher *hasher);
 hk_digest hk_digest_bytes(const void *bytes, size_t size);
 /* The same for a file of any size. */
 hk_status hk_digest_file(const char *path, hk_digest *out);
+/* Of one field, as hk_hasher_strings takes it. */
+hk_digest hk_digest_strings(const hk_strings *strings);
 
 typedef struct hk_digest_text {
   char hex[65];

@@ -18,11 +18,23 @@ void hk_strings_add(hk_strings *list, const char *string) {
   hk_strings_take(list, strdup(string));
 }
 
+void hk_strings_add_all(hk_strings *list, const hk_strings *more) {
+  for (size_t i = 0; i < more->count; i++)
+    hk_strings_add(list, more->items[i]);
+}
+
 bool hk_strings_has(const hk_strings *list, const char *string) {
   for (size_t i = 0; i < list->count; i++)
     if (strcmp(list->items[i], string) == 0)
       return true;
   return false;
+}
+
+bool hk_strings_equal(const hk_strings *a, const hk_strings *b) {
+  bool same = a->count == b->count;
+  for (size_t i = 0; same && i < a->count; i++)
+    same = strcmp(a->items[i], b->items[i]) == 0;
+  return same;
 }
 
 static int compare(const void *a, const void *b) {

@@ -15,7 +15,10 @@ typedef struct hk_strings {
 /* Takes over a string from malloc. NULL counts as having run out of memory. */
 void hk_strings_take(hk_strings *list, char *string);
 void hk_strings_add(hk_strings *list, const char *string);
+void hk_strings_add_all(hk_strings *list, const hk_strings *more);
 bool hk_strings_has(const hk_strings *list, const char *string);
+/* Whether they hold the same strings in the same order. */
+bool hk_strings_equal(const hk_strings *a, const hk_strings *b);
 void hk_strings_sort(hk_strings *list);
 void hk_strings_free(hk_strings *list);
 

@@ -7,13 +7,6 @@ static bool differ(const char *a, const char *b) {
   return strcmp(a, b) != 0;
 }
 
-static bool lists_differ(const hk_strings *a, const hk_strings *b) {
-  size_t i = 0;
-  while (i < a->count && i < b->count && !differ(a->items[i], b->items[i]))
-    i++;
-  return i < a->count || i < b->count;
-}
-
 /* What stays when a flag's value changes: "-DN" of "-DN=1", "-O" of "-O2". */
 static size_t stem_of(const char *flag) {
   if (flag[0] == '-' && flag[1] && strchr("OIL", flag[1]))
@@ -62,13 +55,13 @@ uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now) 
   bool other_request = !hk_digest_equal(&a->key.request, &b->key.request);
   bool other_variant = !hk_digest_equal(&a->key.variant, &b->key.variant);
   return 2048U * other_source + 1024U * elsewhere + 16U * other_request + 16 * flags +
-         8U * other_variant + 4U * lists_differ(&a->toolchain, &b->toolchain) +
-         2U * lists_differ(&a->flags, &b->flags) + (known->target != now->target);
+         8U * other_variant + 4U * !hk_strings_equal(&a->toolchain, &b->toolchain) +
+         2U * !hk_strings_equal(&a->flags, &b->flags) + (known->target != now->target);
 }
 
 bool hk_sighting_is_other_version(const hk_sighting *known, const hk_sighting *now) {
   return known->target == now->target && hk_sighting_distance(known, now) != HK_UNRELATED &&
-         !lists_differ(&known->record.flags, &now->record.flags) &&
+         hk_strings_equal(&known->record.flags, &now->record.flags) &&
          hk_store_key_compare(&known->record.key, &now->record.key) != 0;
 }
 
@@ -163,9 +156,9 @@ hk_reason hk_sighting_explain(const hk_sighting *known, const hk_sighting *now, 
                    a->form, b->backend, b->architecture, b->form);
     return HK_REASON_ARCHITECTURE;
   }
-  bool other_flags = lists_differ(&a->flags, &b->flags);
+  bool other_flags = !hk_strings_equal(&a->flags, &b->flags);
   /* Flags such as -l change the toolchain's lines, and -I is in no request. */
-  if ((same_request || !other_flags) && lists_differ(&a->toolchain, &b->toolchain)) {
+  if ((same_request || !other_flags) && !hk_strings_equal(&a->toolchain, &b->toolchain)) {
     hk_text_printf(out, "toolchain changed from '%s' to '%s'",
                    first_absent(&a->toolchain, &b->toolchain),
                    first_absent(&b->toolchain, &a->toolchain));

@@ -145,8 +145,8 @@ static hk_status run_probe(hk_probes *probes, const hk_digest *question, hk_prob
       hk_notice_error(probes->counters, HK_STAT_STORE_ERRORS, "cannot keep the toolchain's probe");
     remember(probes, question, &bytes, 0);
   }
-  for (size_t i = 0; i < facts.count && !status; i++)
-    hk_strings_add(out_facts, facts.items[i]);
+  if (!status)
+    hk_strings_add_all(out_facts, &facts);
   hk_text_free(&bytes);
   hk_strings_free(&facts);
   hk_strings_free(&watched);
@@ -163,10 +163,7 @@ static hk_status ask(hk_prober *self, const hk_strings *words, hk_probe_fn *prob
   hk_probes *probes = HK_CONTAINER(self, hk_probes, prober);
   if (words->failed)
     return hk_fail_memory();
-  hk_hasher hasher;
-  hk_hasher_begin(&hasher);
-  hk_hasher_strings(&hasher, hk_strings_view(words), words->count);
-  hk_digest question = hk_hasher_end(&hasher);
+  hk_digest question = hk_digest_strings(words);
 
   hk_status status = HK_OK;
   hk_text bytes = {0};

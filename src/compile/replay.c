@@ -167,16 +167,9 @@ static hk_digest digest_inputs(const hk_record *record, bool with_system) {
   return hk_hasher_end(&hasher);
 }
 
-static bool have_same_toolchain(const hk_record *a, const hk_record *b) {
-  bool same = a->toolchain.count == b->toolchain.count;
-  for (size_t i = 0; same && i < a->toolchain.count; i++)
-    same = strcmp(a->toolchain.items[i], b->toolchain.items[i]) == 0;
-  return same;
-}
-
 /* Other libraries install their headers among the toolchain's, as in /usr/local/include. */
 bool hk_replay_same_inputs(const hk_record *a, const hk_record *b) {
-  bool with_system = have_same_toolchain(a, b);
+  bool with_system = hk_strings_equal(&a->toolchain, &b->toolchain);
   hk_digest first = digest_inputs(a, with_system), second = digest_inputs(b, with_system);
   return hk_digest_equal(&first, &second);
 }

@@ -208,8 +208,7 @@ static void remember(const hk_strings *facts, hk_strings *_Atomic *slot) {
   hk_strings *copy = calloc(1, sizeof *copy);
   if (!copy)
     return;
-  for (size_t i = 0; i < facts->count; i++)
-    hk_strings_add(copy, facts->items[i]);
+  hk_strings_add_all(copy, facts);
   if (!copy->failed && atomic_compare_exchange_strong(slot, &(hk_strings *){NULL}, copy))
     return;
   hk_strings_free(copy);
@@ -230,10 +229,10 @@ static hk_status ask_loaded(search *s, const installed *copy, hk_prober *prober,
   if (!in_burst)
     *checked = now;
   const hk_strings *known = atomic_load(&answers[s->tool - tools]);
-  for (size_t i = 0; known && i < known->count; i++)
-    hk_strings_add(out_facts, known->items[i]);
-  if (known)
+  if (known) {
+    hk_strings_add_all(out_facts, known);
     return HK_OK;
+  }
 
   bool settled = true;
   hk_strings_take(&s->question, hk_format("%s files 1", s->tool->topic));

@@ -181,8 +181,7 @@ static hk_status run_trial(probe *p) {
   hk_status status = HK_OK;
   for (size_t i = 0; !status && i < HK_LENGTH(markers); i++)
     status = add_marker(p, markers[i], &command);
-  for (size_t i = 0; i < p->flags->probed.count; i++)
-    hk_strings_add(&command, p->flags->probed.items[i]);
+  hk_strings_add_all(&command, &p->flags->probed);
   hk_text log = {0};
   if (!status)
     status = hk_compiler_ask(p->settings, &command, NULL, w, &log);
@@ -224,10 +223,7 @@ static hk_status identify_files(probe *p, const char *label, const hk_strings *p
       status = hk_findings_identify(&each, hk_base_name(path), path);
   }
   if (!status && lines.count) {
-    hk_hasher hasher;
-    hk_hasher_begin(&hasher);
-    hk_hasher_strings(&hasher, hk_strings_view(&lines), lines.count);
-    hk_digest digest = hk_hasher_end(&hasher);
+    hk_digest digest = hk_digest_strings(&lines);
     hk_strings_take(p->findings.facts,
                     hk_format("%c%s %s", HK_FACT_IDENTITY, label, hk_digest_spell(&digest).hex));
   }
@@ -358,8 +354,7 @@ hk_status hk_toolchain_ask(const hk_settings *settings, const hk_host_flags *fla
   hk_strings question = {0};
   hk_strings_add(&question, prober->persistent ? "host digests 1" : "host stamps");
   hk_strings_add(&question, cc);
-  for (size_t i = 0; i < flags->probed.count; i++)
-    hk_strings_add(&question, flags->probed.items[i]);
+  hk_strings_add_all(&question, &flags->probed);
   bool relative = flags->relative || (*cc != '/' && strchr(cc, '/'));
   for (size_t i = 0; i < HK_LENGTH(lists); i++) {
     hk_variable_add(lists[i], &question);

@@ -34,10 +34,7 @@ static hk_status list_variables(hk_strings *out, bool *out_unchanged) {
   if (out->failed)
     return hk_fail_memory();
   hk_strings_sort(out);
-  hk_hasher hasher;
-  hk_hasher_begin(&hasher);
-  hk_hasher_strings(&hasher, hk_strings_view(out), out->count);
-  hk_digest digest = hk_hasher_end(&hasher);
+  hk_digest digest = hk_digest_strings(out);
   size_t now = hk_digest_hash(&digest) | 1, before = 0;
   *out_unchanged = atomic_compare_exchange_strong(&first, &before, now) || before == now;
   return HK_OK;
