@@ -119,6 +119,8 @@ hk_status hk_signature_reveal(hk_signature *signature, const hk_declaration *dec
 const char *hk_format_name(hk_code_format format);
 /* Spells a parameter from its kind, size and flags, such as "float *" or "32-bit integer". */
 void hk_param_describe(const hk_param *param, hk_text *out);
+/* Frees an array of parameters and their spellings. */
+void hk_params_free(hk_param *params, size_t count);
 void hk_build_free(hk_build *build);
 
 static inline uint32_t hk_pointee_kind(const hk_param *param) {

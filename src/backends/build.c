@@ -91,12 +91,16 @@ void hk_param_describe(const hk_param *param, hk_text *out) {
   }
 }
 
+void hk_params_free(hk_param *params, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    free((char *)params[i].type);
+  free(params);
+}
+
 void hk_build_free(hk_build *build) {
   for (size_t i = 0; i < build->signature_count; i++) {
     hk_signature *signature = &build->signatures[i];
-    for (size_t j = 0; j < signature->param_count; j++)
-      free((char *)signature->params[j].type);
-    free(signature->params);
+    hk_params_free(signature->params, signature->param_count);
     free(signature->symbol);
     free(signature->problem);
   }

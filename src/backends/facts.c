@@ -180,12 +180,6 @@ void hk_working_directory_add(hk_strings *out) {
   hk_strings_take(out, here || errno == ENOMEM ? here : strdup("nowhere"));
 }
 
-hk_status hk_survey_status(const hk_survey *survey) {
-  bool failed = survey->recipe.failed || survey->toolchain.failed || survey->builtin.failed ||
-                survey->forced.failed || survey->inputs.failed;
-  return failed ? hk_fail_memory() : HK_OK;
-}
-
 bool hk_word_matches(const char *word, const char *patterns) {
   while (*patterns) {
     size_t length = strcspn(patterns, " ");

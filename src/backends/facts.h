@@ -41,8 +41,6 @@ void hk_working_directory_add(hk_strings *out);
 
 /* Appends what tells this kind of CPU from others, or gives up on the survey because of `cause`. */
 hk_status hk_survey_add_cpu(hk_survey *survey, const char *cause);
-/* HK_ERROR_NO_MEMORY if one of the survey's lists ran out. */
-hk_status hk_survey_status(const hk_survey *survey);
 
 static inline bool hk_starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;

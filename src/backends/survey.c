@@ -27,6 +27,12 @@ hk_status hk_survey_give_up(hk_survey *survey, const char *format, ...) {
   return (survey->untracked = text.data) ? HK_OK : hk_fail_memory();
 }
 
+hk_status hk_survey_status(const hk_survey *survey) {
+  bool failed = survey->recipe.failed || survey->toolchain.failed || survey->builtin.failed ||
+                survey->forced.failed || survey->inputs.failed;
+  return failed ? hk_fail_memory() : HK_OK;
+}
+
 void hk_survey_free(hk_survey *survey) {
   for (size_t i = 0; i < survey->place_count; i++)
     free(survey->places[i].path);

@@ -72,6 +72,8 @@ typedef struct hk_survey {
 hk_status hk_survey_add_place(hk_survey *survey, const char *path, unsigned kind);
 /* Sets `untracked`, unless it is set. Returns HK_OK unless memory runs out. */
 hk_status hk_survey_give_up(hk_survey *survey, const char *format, ...) HK_PRINTF(2);
+/* HK_ERROR_NO_MEMORY if one of the survey's lists ran out. */
+hk_status hk_survey_status(const hk_survey *survey);
 void hk_survey_free(hk_survey *survey);
 
 #endif

@@ -17,7 +17,7 @@ static hk_status fail_too_large(const char *name, size_t limit) {
   return hk_fail(HK_ERROR_LIMIT, "'%s' is larger than the limit of %zu bytes", name, limit);
 }
 
-hk_status hk_file_read_fd(int fd, const char *name, size_t limit, hk_text *out) {
+static hk_status read_all(int fd, const char *name, size_t limit, hk_text *out) {
   struct stat info;
   if (fstat(fd, &info) != 0)
     return hk_fail_errno(errno, "cannot read '%s'", name);
@@ -48,7 +48,7 @@ hk_status hk_file_read(const char *path, size_t limit, hk_text *out) {
   int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC));
   if (fd < 0)
     return hk_fail_errno(errno, "cannot open '%s'", path);
-  hk_status status = hk_file_read_fd(fd, path, limit, out);
+  hk_status status = read_all(fd, path, limit, out);
   close(fd);
   return status;
 }
@@ -119,6 +119,11 @@ hk_status hk_path_absolute(const char *path, char **out) {
   *out = working ? hk_format("%s/%s", working, path) : strdup(path);
   free(working);
   return *out ? HK_OK : hk_fail_memory();
+}
+
+char *hk_path_directory(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
 }
 
 hk_status hk_scratch_create(char **out) {

@@ -10,20 +10,22 @@
 
 /* Appends the file's bytes to `out`. More than `limit` of them is HK_ERROR_LIMIT. */
 hk_status hk_file_read(const char *path, size_t limit, hk_text *out);
-/* The same from an open descriptor; `name` is for messages. */
-hk_status hk_file_read_fd(int fd, const char *name, size_t limit, hk_text *out);
+
 /* As pread, but it stops short only at the end of the file. */
 ssize_t hk_file_read_at(int fd, void *to, size_t size, uint64_t offset);
 /* Whether a file may grow to `size`. Past the process's limit, a write raises SIGXFSZ. */
 bool hk_file_may_grow(uint64_t size);
 /* Creates a private file, which must not exist. */
 hk_status hk_file_write(const char *path, const void *bytes, size_t size);
+/* Writes all the bytes to an open descriptor; `name` is for messages. */
 hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t size);
 /* The same for a file that the user named. A closed pipe or a size limit raises no signal. */
 hk_status hk_file_write_output(int fd, const char *name, const void *bytes, size_t size);
 
 /* `path` from the working directory as it is now; the caller frees it. */
 hk_status hk_path_absolute(const char *path, char **out);
+/* A new string with the directory of `path`; NULL if out of memory. */
+char *hk_path_directory(const char *path);
 
 /* Makes a private directory under TMPDIR, or else /tmp, and gives its absolute path. */
 hk_status hk_scratch_create(char **out);

@@ -3,14 +3,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 static void append_utf8(hk_text *out, uint32_t code) {
-  static const unsigned char leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-  int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  unsigned char bytes[4];
-  for (int i = tail; i > 0; i--, code >>= 6)
-    bytes[i] = 0x80 | (code & 0x3f);
-  bytes[0] = (unsigned char)(leads[tail] | code);
-  hk_text_append(out, bytes, (size_t)tail + 1);
+  char bytes[4];
+  hk_text_append(out, bytes, hk_utf8_encode(code, bytes));
 }
 
 /* Not iconv: its UTF-16 module is missing from small containers. */

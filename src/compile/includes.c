@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/hash.h"
 #include "compile/depends.h"
 #include "compile/search.h"

@@ -37,11 +37,6 @@ static hk_digest digest_variant(const hk_plan *plan) {
   return hk_hasher_end(&hasher);
 }
 
-static bool ran_out_of_memory(const hk_survey *survey) {
-  return survey->recipe.failed || survey->toolchain.failed || survey->builtin.failed ||
-         survey->forced.failed || survey->inputs.failed;
-}
-
 hk_status hk_plan_make(hk_probes *probes, hk_files *files, const hk_job *job, hk_plan *out) {
   const hk_unit *unit = job->unit;
   *out = (hk_plan){.job = *job,
@@ -63,8 +58,8 @@ hk_status hk_plan_make(hk_probes *probes, hk_files *files, const hk_job *job, hk
     status = hk_request_check(job->backend, &out->request);
   if (!status)
     status = job->backend->survey(job->device, &out->request, &probes->prober, &out->survey);
-  if (!status && ran_out_of_memory(&out->survey))
-    status = hk_fail_memory();
+  if (!status)
+    status = hk_survey_status(&out->survey);
   if (!status)
     status = hk_includes_scan(files, &out->survey, unit, &out->scan);
   if (!status)

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/file.h"
 
 /* Two links to one file differ in what lies beside them. */
 static bool is_same_name(const char *a, const char *b) {
@@ -100,9 +101,4 @@ void hk_matches_free(hk_matches *matches) {
     free(matches->items[i].path);
   free(matches->items);
   *matches = (hk_matches){0};
-}
-
-char *hk_path_directory(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
 }

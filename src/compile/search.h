@@ -27,7 +27,4 @@ hk_status hk_search(const hk_survey *survey, hk_inclusion how, const char *name,
                     hk_matches *out);
 void hk_matches_free(hk_matches *matches);
 
-/* A new string with the directory of `path`; NULL if out of memory. */
-char *hk_path_directory(const char *path);
-
 #endif

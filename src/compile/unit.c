@@ -114,12 +114,6 @@ static hk_status declare(const hk_entry *entry, hk_declaration *out) {
   return status;
 }
 
-static void free_declaration(hk_declaration *declaration) {
-  for (size_t i = 0; i < declaration->param_count; i++)
-    free((char *)declaration->params[i].type);
-  free(declaration->params);
-}
-
 /* Backwards, so that the first declaration of a name is the one that stays. */
 static hk_status copy_declarations(const hk_entry *entries, size_t count, hk_unit *unit) {
   if (!(unit->declared = calloc(count, sizeof *unit->declared)))
@@ -127,7 +121,7 @@ static hk_status copy_declarations(const hk_entry *entries, size_t count, hk_uni
   hk_status status = HK_OK;
   while (count-- && !status) {
     hk_declaration *declaration = &unit->declared[hk_unit_index(unit, entries[count].name)];
-    free_declaration(declaration);
+    hk_params_free(declaration->params, declaration->param_count);
     status = declare(&entries[count], declaration);
   }
   return status;
@@ -238,7 +232,7 @@ static void free_shared(hk_unit *unit) {
   for (size_t i = 0; i < unit->entry_count; i++) {
     free(unit->entries[i]);
     if (unit->declared)
-      free_declaration(&unit->declared[i]);
+      hk_params_free(unit->declared[i].params, unit->declared[i].param_count);
   }
   free(unit->entries);
   free(unit->declared);

@@ -94,10 +94,8 @@ static bool declare(hk_program *program, const hk_entry *entry, hk_declared *out
 static void free_program(hk_program *program) {
   for (size_t i = 0; i < program->count; i++) {
     hk_declared *declared = &program->declared[i];
-    for (size_t j = 0; j < declared->param_count; j++)
-      free((char *)declared->params[j].type);
+    hk_params_free(declared->params, declared->param_count);
     free(declared->name);
-    free(declared->params);
     free(declared->offsets);
     hk_keyed_free(declared->def);
   }

@@ -72,21 +72,14 @@ static bool add_row(hk_recording *r, const hk_row_record *record) {
 }
 
 static void add_tally(hk_recording *r, hk_recorded_row *row, const hk_use_counts *counts) {
-  row->uses.hits += counts->hits;
-  row->uses.launches += counts->launches;
-  row->uses.batched += counts->batched;
-  row->uses.replayed += counts->replayed;
-  row->uses.failed_launches += counts->failed_launches;
-  row->uses.dropped_spans += counts->dropped_spans;
+  hk_use_counts_merge(&row->uses, counts);
   r->dropped += counts->dropped_spans;
 }
 
 static bool add_times(hk_recorded_row *row, const hk_times *times) {
   if (!row->times && !(row->times = calloc(1, sizeof *row->times)))
     return false;
-  hk_histogram_merge(&row->times->total, &times->total);
-  hk_histogram_merge(&row->times->own, &times->own);
-  hk_histogram_merge(&row->times->driver, &times->driver);
+  hk_times_merge(row->times, times);
   return true;
 }
 

@@ -68,6 +68,15 @@ typedef struct hk_use_counts {
   uint64_t dropped_spans; /* launches that are in no span */
 } hk_use_counts;
 
+static inline void hk_use_counts_merge(hk_use_counts *into, const hk_use_counts *from) {
+  into->hits += from->hits;
+  into->launches += from->launches;
+  into->batched += from->batched;
+  into->replayed += from->replayed;
+  into->failed_launches += from->failed_launches;
+  into->dropped_spans += from->dropped_spans;
+}
+
 /* Tallies and times are each one thread's for one row. */
 typedef struct hk_tally_record {
   hk_record_head head;
@@ -78,6 +87,12 @@ typedef struct hk_tally_record {
 typedef struct hk_times {
   hk_histogram total, own, driver;
 } hk_times;
+
+static inline void hk_times_merge(hk_times *into, const hk_times *from) {
+  hk_histogram_merge(&into->total, &from->total);
+  hk_histogram_merge(&into->own, &from->own);
+  hk_histogram_merge(&into->driver, &from->driver);
+}
 
 typedef struct hk_times_record {
   hk_record_head head;

@@ -50,7 +50,7 @@ static bool narrow(const char *path, const char *encoding, hk_text *file) {
 /* The length of the word for a non-finite number at `text`, or 0. */
 static size_t non_finite_length(const char *text) {
   static const char *const words[] = {"NaN", "-NaN", "Infinity", "-Infinity"};
-  for (size_t i = 0; i < sizeof words / sizeof words[0]; i++)
+  for (size_t i = 0; i < HK_LENGTH(words); i++)
     if (*text == *words[i] && strncmp(text, words[i], strlen(words[i])) == 0)
       return strlen(words[i]);
   return 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "../escape.h"
+#include "base/attributes.h"
 
 /* A longer name shifts only its own row. */
 #define MAX_NAME_COLUMNS 60
@@ -141,7 +142,7 @@ static const char *counter_of(const gate_results *results) {
 static void print_notes(const printer *p, const gate_comparison *comparison) {
   static const char *const facts[] = {"compiler", "architecture", "libc"};
   const gate_results *baseline = comparison->baseline, *current = comparison->current;
-  for (size_t i = 0; i < sizeof facts / sizeof facts[0]; i++)
+  for (size_t i = 0; i < HK_LENGTH(facts); i++)
     print_difference(p, facts[i], gate_results_fact(baseline, facts[i]),
                      gate_results_fact(current, facts[i]));
   print_difference(p, "counter", counter_of(baseline), counter_of(current));

@@ -4,6 +4,7 @@
 
 #include "../spell.h"
 #include "base/array.h"
+#include "base/hash.h"
 #include "findings.h"
 
 #define RUN_LAUNCHES 100
@@ -98,7 +99,7 @@ static bool is_short(const launch *run, size_t count, size_t period) {
 static bool add_run(search *s, const launch *run, size_t count, size_t period) {
   uint64_t digest = 0;
   for (size_t i = 0; i < period; i++) {
-    uint64_t mixed = (uint64_t)(run[i].row - s->profile->rows + 1) * 0x9e3779b97f4a7c15;
+    uint64_t mixed = (uint64_t)(run[i].row - s->profile->rows + 1) * HK_GOLDEN_RATIO;
     digest += mixed ^ mixed >> 29;
   }
   size_t at = 0;

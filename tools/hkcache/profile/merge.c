@@ -14,24 +14,16 @@ static void add_counts(hk_miss_counts *misses, hk_use_counts *uses, const hk_rec
     misses->tiers[i] += from->misses.tiers[i];
   for (size_t i = 0; i < HK_REASON_COUNT; i++)
     misses->reasons[i] += from->misses.reasons[i];
-  uses->hits += from->uses.hits;
-  uses->launches += from->uses.launches;
-  uses->batched += from->uses.batched;
-  uses->replayed += from->uses.replayed;
-  uses->failed_launches += from->uses.failed_launches;
-  uses->dropped_spans += from->uses.dropped_spans;
+  hk_use_counts_merge(uses, &from->uses);
 }
 
 /* Histograms are large, so the first process that has one lends it for the sum. */
 static void add_row(profile_row *into, const hk_recorded_row *from) {
   add_counts(&into->misses, &into->uses, from);
-  if (!into->times) {
+  if (!into->times)
     into->times = from->times;
-  } else if (from->times) {
-    hk_histogram_merge(&into->times->total, &from->times->total);
-    hk_histogram_merge(&into->times->own, &from->times->own);
-    hk_histogram_merge(&into->times->driver, &from->times->driver);
-  }
+  else if (from->times)
+    hk_times_merge(into->times, from->times);
   if (!into->device)
     into->device = from->device;
   else if (from->device)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "../command.h"
+#include "observe/clock.h"
 
 enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };
 
@@ -28,12 +29,6 @@ void run_release_signals(void) {
   while (sigtimedwait(&held, NULL, &(struct timespec){0}) > 0)
     continue;
   sigprocmask(SIG_SETMASK, &inherited, NULL);
-}
-
-static uint64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 static int spawn(char **argv, pid_t *out) {
@@ -65,7 +60,7 @@ static bool await(pid_t child, int *out) {
 }
 
 bool run_program(char **argv, run_result *out) {
-  uint64_t start = now();
+  uint64_t start = hk_clock_system();
   pid_t child = 0;
   int how, number = spawn(argv, &child);
   if (number) {
@@ -76,7 +71,7 @@ bool run_program(char **argv, run_result *out) {
   }
   if (!await(child, &how))
     return false;
-  *out = (run_result){.program = argv[0], .ns = now() - start};
+  *out = (run_result){.program = argv[0], .ns = hk_clock_system() - start};
   out->signal = WIFSIGNALED(how) ? WTERMSIG(how) : 0;
   out->status = out->signal ? STATUS_SIGNALLED + out->signal : WEXITSTATUS(how);
   return true;

@@ -57,8 +57,7 @@ static bool is_unique(const shelf *from, search *s) {
   return false;
 }
 
-bool shelf_find(const shelf *from, const char *name, entry *out) {
-  *out = (entry){0};
+static bool find(const shelf *from, const char *name, entry *out) {
   search s = {.name = name};
   bool found = match(from, &s) && is_unique(from, &s);
   summary_free(&s.candidates);
@@ -69,4 +68,11 @@ bool shelf_find(const shelf *from, const char *name, entry *out) {
     return COMMAND_FAIL("entry %s has just been removed", s.last->id.text);
   return out->state == ENTRY_SOUND ||
          COMMAND_FAIL("cannot use entry %s: %s", s.last->id.text, hk_last_error());
+}
+
+bool shelf_open_entry(int argc, char **argv, const shelf_options *options, shelf *out_shelf,
+                      entry *out) {
+  return command_has_operands(argc, argv, 1, 1, "one entry's id or kernel") &&
+         shelf_open(options, out_shelf) && shelf_index(out_shelf) &&
+         find(out_shelf, argv[optind], out);
 }

@@ -140,7 +140,9 @@ static inline size_t entry_source_size(const hk_record *record) {
 typedef bool entry_visit_fn(void *user, const entry *loaded);
 bool shelf_walk(const shelf *from, const char *label, entry_visit_fn *visit, void *user);
 
-/* Loads the sound entry that `name` means, or complains. The caller frees `out` either way. */
-bool shelf_find(const shelf *from, const char *name, entry *out);
+/* Opens the shelf, and loads the sound entry that the one operand means; or complains. Either way
+ * the caller closes `out_shelf` and frees `out`, which arrive zeroed. */
+bool shelf_open_entry(int argc, char **argv, const shelf_options *options, shelf *out_shelf,
+                      entry *out);
 
 #endif

@@ -198,9 +198,7 @@ static int run(int argc, char **argv) {
   }
   shelf from = {0};
   entry loaded = {0};
-  bool done = command_has_operands(argc, argv, 1, 1, "one entry's id or kernel") &&
-              shelf_open(&options, &from) && shelf_index(&from) &&
-              shelf_find(&from, argv[optind], &loaded) &&
+  bool done = shelf_open_entry(argc, argv, &options, &from, &loaded) &&
               (options.json ? json_out_print(entry_json(&loaded)) : print_text(&loaded, all));
   entry_free(&loaded);
   shelf_close(&from);
