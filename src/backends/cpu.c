@@ -10,6 +10,7 @@
 
 #include "backends/facts.h"
 #include "base/error.h"
+#include "base/match.h"
 
 #ifdef __x86_64__
 /* The vendor, model and features, less the bits that tell one core from another. */

@@ -179,14 +179,3 @@ void hk_working_directory_add(hk_strings *out) {
   /* In a directory that was removed, no relative path finds anything. */
   hk_strings_take(out, here || errno == ENOMEM ? here : strdup("nowhere"));
 }
-
-bool hk_word_matches(const char *word, const char *patterns) {
-  while (*patterns) {
-    size_t length = strcspn(patterns, " ");
-    bool open = patterns[length - 1] == '*';
-    if (strncmp(word, patterns, length - open) == 0 && (open || !word[length]))
-      return true;
-    patterns += length + (patterns[length] == ' ');
-  }
-  return false;
-}

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "backends/host/report.h"
+#include "backends/host/rule.h"
 #include "base/file.h"
 #include "compile/plan.h"
 #include "disk/harness.h"

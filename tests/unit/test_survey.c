@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backends/backend.h"
-#include "backends/host/report.h"
+#include "backends/host/rule.h"
 #include "support/support.h"
 
 static hk_status ask(hk_prober *self, const hk_strings *question, hk_probe_fn *probe, void *user,

@@ -11,6 +11,7 @@
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/linker.h"
 #include "backends/facts.h"
+#include "base/match.h"
 
 #define REPLACED                                                                                   \
   "%s was replaced after this process loaded it, or /proc is not there to tell; restart the "      \

@@ -5,7 +5,7 @@
 #include "backends/cuda/flags.h"
 #include "backends/cuda/linker.h"
 #include "backends/cuda/make.h"
-#include "backends/facts.h"
+#include "base/match.h"
 
 typedef struct input {
   const char *name;

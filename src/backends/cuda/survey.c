@@ -5,6 +5,7 @@
 #include "backends/cuda/flags.h"
 #include "backends/cuda/identity.h"
 #include "backends/facts.h"
+#include "base/match.h"
 
 /* Without their dashes and values. */
 static const char plain_options[] =

@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backends/facts.h"
 #include "backends/host/compiler.h"
 #include "backends/host/entries.h"
 #include "backends/host/generate.h"
 #include "backends/host/host.h"
 #include "backends/host/toolchain.h"
 #include "base/error.h"
+#include "base/match.h"
 
 static hk_status probe(const hk_settings *settings, const hk_workspace *workspace, bool quick,
                        hk_build *out) {

@@ -7,11 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "backends/facts.h"
 #include "backends/host/elf.h"
 #include "backends/host/process.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/match.h"
 
 #define CHOOSE_COMPILER "name another with the setting cc or with HKCACHE_CC"
 #define MAX_ANSWER_BYTES ((size_t)16 << 20)

@@ -5,6 +5,7 @@
 
 #include "backends/facts.h"
 #include "base/error.h"
+#include "base/match.h"
 
 typedef struct reader {
   const hk_request *request;

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "backends/facts.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/match.h"
 
 /* Makes each folder whose name ends at or after `from`, which points into `path`. */
 static hk_status make_folders(char *path, char *from) {

@@ -2,12 +2,12 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "backends/facts.h"
 #include "backends/host/elf.h"
 #include "backends/host/generate.h"
 #include "backends/host/host.h"
 #include "base/error.h"
 #include "base/loader.h"
+#include "base/match.h"
 
 /* A launch is one call on one thread. */
 hk_status hk_host_describe(const hk_function *function, hk_kernel_info *out) {

@@ -18,7 +18,4 @@ typedef struct hk_report {
 bool hk_report_read(char *log, hk_report *out);
 void hk_report_free(hk_report *report);
 
-/* Appends the files that the first rule of a makefile, as -MD writes it, depends on. */
-void hk_rule_read(const char *rule, hk_strings *out);
-
 #endif

@@ -5,6 +5,7 @@
 #include "backends/host/host.h"
 #include "backends/host/toolchain.h"
 #include "base/error.h"
+#include "base/match.h"
 
 /* Variables that name places count elsewhere, by what is found there. */
 static hk_status read_environment(hk_survey *out) {

@@ -12,6 +12,7 @@
 #include "backends/host/report.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/match.h"
 
 typedef struct probe {
   const hk_settings *settings;

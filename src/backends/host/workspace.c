@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "backends/facts.h"
 #include "backends/host/headers.h"
-#include "backends/host/report.h"
+#include "backends/host/rule.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/match.h"
 
 #define SOURCE_NAME "hkcache-source.c"
 #define GENERATED_NAME "hkcache-generated.h"

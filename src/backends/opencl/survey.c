@@ -8,6 +8,7 @@
 
 #include "backends/facts.h"
 #include "backends/opencl/stage.h"
+#include "base/match.h"
 
 /* ---- The environment ---- */
 

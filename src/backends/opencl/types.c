@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/facts.h"
+#include "base/match.h"
 
 /* A type's probe answers with its place in this table, counted from 1, or else with 0. An enum is
  * compatible with one of the integers. */
