@@ -128,6 +128,26 @@ ptx_is_extracted_as_text() {
   fails grep -qaP '\x00' ./*.ptx
 }
 
+# linked_code FLAG...: a checksum of the instructions that multiply and add under -dlto.
+linked_code() {
+  fresh
+  echo 'extern "C" __global__ void k(float *x) { x[0] = x[1] * x[2] + x[3]; }' >k.cu
+  exits 0 compile k.cu k --arch sm_90 -- -dlto "$@" >&2
+  exits 0 extract k >&2
+  readelf -x .text.k ./*.cubin 2>/dev/null | grep 0x | cksum
+}
+
+fast_math_reaches_the_linker() {
+  use_cuda_double
+  needs readelf
+  local plain flushing
+  plain=$(linked_code)
+  flushing=$(linked_code --ftz=true)
+  [[ $plain != "$flushing" ]]
+  [[ $(linked_code --use_fast_math) == "$flushing" ]]
+  [[ $(linked_code --ftz=false --use_fast_math) == "$plain" ]]
+}
+
 failures_say_why_and_store_nothing() {
   fresh
   kernels k.c
@@ -239,6 +259,7 @@ check a_host_program_hits
 check an_opencl_program_hits
 check a_cuda_program_hits_without_nvrtc
 check ptx_is_extracted_as_text
+check fast_math_reaches_the_linker
 check failures_say_why_and_store_nothing
 check bad_input_is_trouble
 check a_computed_include_needs_its_directory

@@ -32,13 +32,18 @@ static inline const char *hk_cuda_architecture_flag(const hk_request *request) {
   return last;
 }
 
-static inline bool hk_cuda_wants_lto(const hk_request *request) {
+static inline bool hk_cuda_has_flag(const hk_request *request, const char *name,
+                                    const char *short_name) {
   const char *value;
   for (size_t i = 0; i < request->flag_count; i++)
-    if (hk_cuda_flag_is(request, i, "-dlto", &value) ||
-        hk_cuda_flag_is(request, i, "--dlink-time-opt", &value))
+    if (hk_cuda_flag_is(request, i, name, &value) ||
+        hk_cuda_flag_is(request, i, short_name, &value))
       return true;
   return false;
+}
+
+static inline bool hk_cuda_wants_lto(const hk_request *request) {
+  return hk_cuda_has_flag(request, "--dlink-time-opt", "-dlto");
 }
 
 static inline bool hk_cuda_needs_linker(const hk_request *request) {

@@ -30,31 +30,38 @@ typedef struct job {
 /* ---- Flags ---- */
 
 /* These reach the assembler, which now runs in the linker too, and the optimiser. */
-static void forward_flag(const hk_request *request, size_t index, hk_strings *out) {
-  static const struct {
-    const char *name, *short_name, *linker_name;
-    enum { SWITCH, VALUE, BOOLEAN } form;
-  } forwarded[] = {
-      {"--maxrregcount", "-maxrregcount", "-maxrregcount", VALUE},
-      {"--ptxas-options", "-Xptxas", "-Xptxas", VALUE},
-      {"--generate-line-info", "-lineinfo", "-lineinfo", SWITCH},
-      {"--device-debug", "-G", "-g", SWITCH},
-      {"--fmad", "-fmad", "-fma", BOOLEAN},
-      {"--ftz", "-ftz", "-ftz", BOOLEAN},
-      {"--prec-div", "-prec-div", "-prec-div", BOOLEAN},
-      {"--prec-sqrt", "-prec-sqrt", "-prec-sqrt", BOOLEAN},
-  };
-  const char *value;
-  for (size_t i = 0; i < HK_LENGTH(forwarded); i++) {
-    if (!hk_cuda_flag_is(request, index, forwarded[i].name, &value) &&
-        !hk_cuda_flag_is(request, index, forwarded[i].short_name, &value))
+static const struct forwarded {
+  const char *name, *short_name, *linker_name;
+  enum { SWITCH, VALUE, BOOLEAN } form;
+  const char *fast_value; /* what --use_fast_math implies, for which nvJitLink has no flag */
+} forwarded[] = {
+    {"--maxrregcount", "-maxrregcount", "-maxrregcount", VALUE, NULL},
+    {"--ptxas-options", "-Xptxas", "-Xptxas", VALUE, NULL},
+    {"--generate-line-info", "-lineinfo", "-lineinfo", SWITCH, NULL},
+    {"--device-debug", "-G", "-g", SWITCH, NULL},
+    {"--fmad", "-fmad", "-fma", BOOLEAN, "1"},
+    {"--ftz", "-ftz", "-ftz", BOOLEAN, "1"},
+    {"--prec-div", "-prec-div", "-prec-div", BOOLEAN, "0"},
+    {"--prec-sqrt", "-prec-sqrt", "-prec-sqrt", BOOLEAN, "0"},
+};
+
+/* As in NVRTC, a flag that is given beats what --use_fast_math implies, in either order. */
+static void forward(const hk_request *request, const struct forwarded *flag, hk_strings *out) {
+  bool is_given = false;
+  for (size_t i = 0; i < request->flag_count; i++) {
+    const char *value;
+    if (!hk_cuda_flag_is(request, i, flag->name, &value) &&
+        !hk_cuda_flag_is(request, i, flag->short_name, &value))
       continue;
-    if (forwarded[i].form == BOOLEAN)
+    is_given = true;
+    if (flag->form == BOOLEAN)
       value = strstr(value, "true") || strchr(value, '1') ? "1" : "0";
-    hk_strings_take(out, forwarded[i].form == SWITCH
-                             ? strdup(forwarded[i].linker_name)
-                             : hk_format("%s=%s", forwarded[i].linker_name, value));
+    hk_strings_take(out, flag->form == SWITCH ? strdup(flag->linker_name)
+                                              : hk_format("%s=%s", flag->linker_name, value));
   }
+  if (!is_given && flag->fast_value &&
+      hk_cuda_has_flag(request, "--use_fast_math", "-use_fast_math"))
+    hk_strings_take(out, hk_format("%s=%s", flag->linker_name, flag->fast_value));
 }
 
 static hk_status choose_flags(job *j) {
@@ -76,8 +83,9 @@ static hk_status choose_flags(job *j) {
     is_relocatable |= hk_word_matches(flag, "-dc --device-c -rdc* --relocatable-device-code*");
     if (!hk_word_matches(flag, "-dlto* --dlink-time-opt*"))
       hk_strings_add(&j->relocatable_flags, flag);
-    forward_flag(request, i, &j->link_flags);
   }
+  for (size_t i = 0; i < HK_LENGTH(forwarded); i++)
+    forward(request, &forwarded[i], &j->link_flags);
   if (!is_relocatable)
     hk_strings_add(&j->relocatable_flags, "-rdc=true");
   return j->relocatable_flags.failed ? hk_fail_memory() : HK_OK;
