@@ -64,7 +64,7 @@ bad_arguments_stop_it_before_the_program() {
   start
   local arguments
   for arguments in '--html no/page' '--trace no/trace' '-o .' '-o same --html ./same' \
-    '--trace-events -1' '--trace-events 1e3' '--from .' --unknown; do
+    '--trace-events -1' '--trace-events 1e3' '--trace-events 100000001' '--from .' --unknown; do
     # shellcheck disable=SC2086
     exits 2 profile $arguments -- touch ran
     [[ -s $err && ! -e ran && ! -e same ]]

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "command.h"
+#include "observe/journal.h"
 #include "observe/trace.h"
 #include "profile/output.h"
 #include "profile/report.h"
@@ -19,10 +20,11 @@ typedef struct request {
   char **program;
 } request;
 
+/* A larger number would make the program fail to create its cache. */
 static bool is_count(const char *text) {
   size_t digits = strspn(text, "0123456789");
-  return (digits >= 1 && digits <= 9 && !text[digits]) ||
-         COMMAND_FAIL("--trace-events takes a number from 0 to 999999999, not \"%s\"", text);
+  return (digits >= 1 && !text[digits] && strtoull(text, NULL, 10) <= HK_MAX_SPANS) ||
+         COMMAND_FAIL("--trace-events takes a number from 0 to %d, not \"%s\"", HK_MAX_SPANS, text);
 }
 
 static bool parse(int argc, char **argv, request *out) {
