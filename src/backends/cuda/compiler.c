@@ -17,8 +17,7 @@
 #define SYMBOL(field, symbol) {#symbol, offsetof(hk_nvrtc, field), false},
 static const hk_symbol symbols[] = {HK_NVRTC_SYMBOLS(SYMBOL)};
 
-/* Published by compare-and-swap, like the driver. */
-static hk_nvrtc *_Atomic loaded;
+static void *_Atomic loaded;
 
 /* NVRTC opens this library by its bare name, which fails outside the loader's search path unless it
  * is loaded already. */
@@ -45,7 +44,8 @@ static hk_status open_builtins(void *library, hk_nvrtc *nvrtc) {
   return HK_OK;
 }
 
-static hk_status load(int driver_version, hk_nvrtc *out) {
+static hk_status load(int driver_version, void *table) {
+  hk_nvrtc *out = table;
   void *library =
       hk_cuda_library_open("libnvrtc", hk_cuda_release(driver_version, 0), &out->from_toolkit);
   if (!library)
@@ -67,23 +67,9 @@ static hk_status load(int driver_version, hk_nvrtc *out) {
 }
 
 hk_status hk_nvrtc_open(int driver_version, const hk_nvrtc **out) {
-  hk_nvrtc *winner = atomic_load(&loaded);
-  if (!winner) {
-    hk_nvrtc *nvrtc = calloc(1, sizeof *nvrtc);
-    if (!nvrtc)
-      return hk_fail_memory();
-    hk_loader_enter();
-    hk_status status = load(driver_version, nvrtc);
-    hk_loader_leave();
-    if (!status && atomic_compare_exchange_strong(&loaded, &winner, nvrtc))
-      winner = nvrtc;
-    else
-      free(nvrtc);
-    if (status)
-      return status;
-  }
-  *out = winner;
-  return HK_OK;
+  hk_status status = hk_cuda_library_load_once(&loaded, sizeof **out, load, driver_version);
+  *out = hk_nvrtc_loaded();
+  return status;
 }
 
 const hk_nvrtc *hk_nvrtc_loaded(void) {

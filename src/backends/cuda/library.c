@@ -1,10 +1,12 @@
 #include "backends/cuda/library.h"
 
 #include <link.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/loader.h"
 
 int hk_cuda_release(int driver_version, int rank) {
@@ -61,4 +63,20 @@ void hk_cuda_library_note(void *library, hk_cuda_file *out) {
       realpath(out->path, out->real_path) && stat(out->real_path, &info) == 0 &&
       is_mapped_from(map->l_ld, out->real_path, info.st_ino))
     out->stamp = hk_stamp_of(&info);
+}
+
+hk_status hk_cuda_library_load_once(void *_Atomic *table, size_t size,
+                                    hk_status (*load)(int driver_version, void *out),
+                                    int driver_version) {
+  if (atomic_load(table))
+    return HK_OK;
+  void *fresh = calloc(1, size);
+  if (!fresh)
+    return hk_fail_memory();
+  hk_loader_enter();
+  hk_status status = load(driver_version, fresh);
+  hk_loader_leave();
+  if (status || !atomic_compare_exchange_strong(table, &(void *){NULL}, fresh))
+    free(fresh);
+  return status;
 }

@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include <hkcache/hk.h>
+
 #include "base/stamp.h"
 
 #define HK_CUDA_OPEN_FLAGS (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
@@ -25,5 +27,11 @@ bool hk_cuda_toolkit_path(const char *stem, int major, size_t index, char out[PA
 /* dlopen's handle, or NULL. `*out_from_toolkit` tells that the bare name did not find it. */
 void *hk_cuda_library_open(const char *stem, int major, bool *out_from_toolkit);
 void hk_cuda_library_note(void *library, hk_cuda_file *out);
+
+/* Unless `*table` is set, has `load` fill `size` zeroed bytes and publishes them there. That takes
+ * a compare-and-swap: a lock could be inherited, held, by a forked child. */
+hk_status hk_cuda_library_load_once(void *_Atomic *table, size_t size,
+                                    hk_status (*load)(int driver_version, void *out),
+                                    int driver_version);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/loader.h"
 #include "base/symbols.h"
@@ -26,8 +25,7 @@ static const hk_symbol symbols[] = {
     SYMBOL(remarks.get, "GetInfoLog"),
 };
 
-/* Published by compare-and-swap, like the driver. */
-static hk_linker *_Atomic loaded;
+static void *_Atomic loaded;
 
 /* Every release of a major version keeps the names of its first. */
 static hk_status resolve(void *library, hk_linker *out) {
@@ -44,7 +42,8 @@ static hk_status resolve(void *library, hk_linker *out) {
   return HK_OK;
 }
 
-static hk_status load(int driver_version, hk_linker *out) {
+static hk_status load(int driver_version, void *table) {
+  hk_linker *out = table;
   void *library = NULL;
   for (int rank = 0; rank < 2 && !library; rank++) {
     out->major = hk_cuda_release(driver_version, rank);
@@ -61,23 +60,9 @@ static hk_status load(int driver_version, hk_linker *out) {
 }
 
 hk_status hk_linker_open(int driver_version, const hk_linker **out) {
-  hk_linker *winner = atomic_load(&loaded);
-  if (!winner) {
-    hk_linker *linker = calloc(1, sizeof *linker);
-    if (!linker)
-      return hk_fail_memory();
-    hk_loader_enter();
-    hk_status status = load(driver_version, linker);
-    hk_loader_leave();
-    if (!status && atomic_compare_exchange_strong(&loaded, &winner, linker))
-      winner = linker;
-    else
-      free(linker);
-    if (status)
-      return status;
-  }
-  *out = winner;
-  return HK_OK;
+  hk_status status = hk_cuda_library_load_once(&loaded, sizeof **out, load, driver_version);
+  *out = hk_linker_loaded();
+  return status;
 }
 
 const hk_linker *hk_linker_loaded(void) {
