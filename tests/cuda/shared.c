@@ -191,3 +191,31 @@ int32_t read_int(hk_target *target, const int32_t *address) {
   assert_ok(hk_memory_read(target, &value, address, sizeof value));
   return value;
 }
+
+typedef struct launcher {
+  hk_kernel *kernel;
+  int32_t *out;
+  int launches;
+  hk_status status;
+  CUcontext left_current;
+} launcher;
+
+static void launch_from_thread(int index, void *shared) {
+  launcher *own = (launcher *)shared + index;
+  for (int i = 0; i < own->launches && !own->status; i++)
+    own->status = launch_on(NULL, own->kernel, own->out);
+  driver.cuCtxGetCurrent(&own->left_current);
+}
+
+void assert_threads_store(hk_target *const targets[2], hk_kernel *const kernels[2], int launches) {
+  launcher launchers[2];
+  for (int i = 0; i < 2; i++)
+    launchers[i] = (launcher){kernels[i], allocate_ints(targets[i], 1), .launches = launches};
+  run_threads(2, launch_from_thread, launchers);
+  for (int i = 0; i < 2; i++) {
+    assert_int_equal(launchers[i].status, HK_OK);
+    assert_null(launchers[i].left_current);
+    assert_int_equal(read_int(targets[i], launchers[i].out), 42);
+    hk_memory_free(targets[i], launchers[i].out);
+  }
+}

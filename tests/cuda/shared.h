@@ -65,6 +65,10 @@ const char *write_answer(fixture *f, int answer);
 void assert_stores(hk_target *target, hk_kernel *kernel, int32_t expected);
 hk_status launch_on(CUstream stream, hk_kernel *kernel, int32_t *out);
 
+/* Has a new thread for each target launch its kernel that many times, all at once. Each must store
+ * 42, and leave its thread with no current context. */
+void assert_threads_store(hk_target *const targets[2], hk_kernel *const kernels[2], int launches);
+
 /* These need the stream's context to be current. The graph must have that many nodes. */
 void begin_capture(CUstream stream);
 CUgraphExec end_capture(CUstream stream, size_t nodes);

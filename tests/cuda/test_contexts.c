@@ -102,19 +102,6 @@ static void closing_after_the_context_died_unloads_nothing(void **state) {
   CU(cuCtxDestroy_v2(context));
 }
 
-typedef struct first_launch {
-  hk_kernel *kernel;
-  int32_t *out;
-  hk_status status;
-  CUcontext left_current;
-} first_launch;
-
-static void launch_from_thread(int index, void *shared) {
-  first_launch *launch = (first_launch *)shared + index;
-  launch->status = launch_on(NULL, launch->kernel, launch->out);
-  driver.cuCtxGetCurrent(&launch->left_current);
-}
-
 static void like_devices_share_a_compile(void **state) {
   USE_FIXTURE;
   /* A second context stands in for the second device where there is none. */
@@ -122,21 +109,14 @@ static void like_devices_share_a_compile(void **state) {
   hk_target *targets[] = {f->target, context ? adopt_target(f, context, HK_CUDA_FORM_CUBIN)
                                              : open_target(f, "cuda:1")};
   hk_def *def = define_answer(f);
-  first_launch launches[2];
+  hk_kernel *kernels[2];
   for (int i = 0; i < 2; i++)
-    launches[i] = (first_launch){.kernel = must_lookup(def, targets[i], NULL),
-                                 .out = allocate_ints(targets[i], 1)};
-  require(launches[0].kernel != launches[1].kernel);
+    kernels[i] = must_lookup(def, targets[i], NULL);
+  require(kernels[0] != kernels[1]);
   assert_int_equal(hk_cache_stat(f->cache, HK_STAT_COMPILES), 1);
   assert_int_equal(hk_cache_stat(f->cache, HK_STAT_LOADS), 2);
 
-  run_threads(2, launch_from_thread, launches);
-  for (int i = 0; i < 2; i++) {
-    assert_int_equal(launches[i].status, HK_OK);
-    assert_null(launches[i].left_current);
-    assert_int_equal(read_int(targets[i], launches[i].out), 42);
-    hk_memory_free(targets[i], launches[i].out);
-  }
+  assert_threads_store(targets, kernels, 1);
   hk_target_close(targets[1]);
   if (context)
     CU(cuCtxDestroy_v2(context));

@@ -163,20 +163,6 @@ static void a_dead_contexts_module_is_neither_launched_nor_unloaded(void **state
   CU(cuCtxDestroy_v2(context));
 }
 
-typedef struct reload {
-  hk_kernel *kernel;
-  int32_t *out;
-  hk_status status;
-  CUcontext left_current;
-} reload;
-
-static void reload_from_thread(int index, void *shared) {
-  reload *r = (reload *)shared + index;
-  for (int i = 0; i < 50 && !r->status; i++)
-    r->status = launch_on(NULL, r->kernel, r->out);
-  driver.cuCtxGetCurrent(&r->left_current);
-}
-
 static void like_devices_evict_each_other_without_compiling(void **state) {
   USE_FIXTURE;
   load_at_most(f, 1);
@@ -185,16 +171,10 @@ static void like_devices_evict_each_other_without_compiling(void **state) {
   hk_target *targets[] = {f->target, context ? adopt_target(f, context, HK_CUDA_FORM_CUBIN)
                                              : open_target(f, "cuda:1")};
   hk_def *def = define_answer(f);
-  reload reloads[2];
+  hk_kernel *kernels[2];
   for (int i = 0; i < 2; i++)
-    reloads[i] =
-        (reload){.kernel = must_lookup(def, targets[i], NULL), .out = allocate_ints(targets[i], 1)};
-  run_threads(2, reload_from_thread, reloads);
-  for (int i = 0; i < 2; i++) {
-    assert_int_equal(reloads[i].status, HK_OK);
-    assert_null(reloads[i].left_current);
-    assert_int_equal(read_int(targets[i], reloads[i].out), 42);
-  }
+    kernels[i] = must_lookup(def, targets[i], NULL);
+  assert_threads_store(targets, kernels, 50);
   assert_stat(f, HK_STAT_COMPILES, 1);
   require(hk_cache_stat(f->cache, HK_STAT_LOADS) > 2);
   hk_target_close(targets[1]);

@@ -1,6 +1,26 @@
 /* Opening devices, and the caller's own contexts and queues. */
 #include "opencl/caller.h"
 
+/* A context of the caller's on the fixture's device, with a queue and room for one integer. */
+typedef struct own_context {
+  cl_device_id device;
+  cl_context context;
+  cl_command_queue queue;
+  cl_mem buffer;
+} own_context;
+
+static own_context make_own(fixture *f) {
+  cl_device_id device = device_of(f->target);
+  cl_context context = make_context(&device, 1);
+  return (own_context){device, context, make_queue(context, device), make_buffer(context, 4)};
+}
+
+static void release_own(own_context own) {
+  assert_cl(clReleaseMemObject(own.buffer));
+  assert_cl(clReleaseCommandQueue(own.queue));
+  assert_cl(clReleaseContext(own.context));
+}
+
 static void opening_by_name(void **state) {
   USE_FIXTURE;
   hk_target *first, *second, *none;
@@ -75,47 +95,37 @@ static void a_queue_of_another_context_is_refused(void **state) {
 
 static void queued_work_outlives_the_definition_and_the_target(void **state) {
   USE_FIXTURE;
-  cl_device_id device = device_of(f->target);
-  cl_context context = make_context(&device, 1);
-  cl_command_queue queue = make_queue(context, device);
-  cl_mem buffer = make_buffer(context, 4);
+  own_context own = make_own(f);
   hk_target *target;
   hk_def *def;
-  assert_ok(hk_target_adopt_opencl(f->cache, context, device, &target));
+  assert_ok(hk_target_adopt_opencl(f->cache, own.context, own.device, &target));
   assert_ok(hk_def_create(&(hk_source){.struct_size = sizeof(hk_source), .text = SEVEN},
                           &(hk_entry){"seven", PARAMS(HK_PARAM(int *)), NULL}, 1, &def));
   hk_kernel *kernel = must_lookup(def, target, NULL);
 
-  cl_event gate = close_gate(context, queue);
+  cl_event gate = close_gate(own.context, own.queue);
   for (int i = 0; i < 20; i++)
-    assert_ok(launch_on(kernel, queue, buffer));
+    assert_ok(launch_on(kernel, own.queue, own.buffer));
   hk_def_release(def);
   hk_target_close(target);
   uint64_t loaded = hk_cache_stat(f->cache, HK_STAT_LOADED);
   open_gate(gate);
   assert_int_equal(loaded, 0);
-  assert_int_equal(read_int(queue, buffer), 7);
-  assert_cl(clReleaseMemObject(buffer));
-  assert_cl(clReleaseCommandQueue(queue));
-  assert_cl(clReleaseContext(context));
+  assert_int_equal(read_int(own.queue, own.buffer), 7);
+  release_own(own);
 }
 
 static void closing_finishes_the_targets_queue(void **state) {
   USE_FIXTURE;
-  cl_device_id device = device_of(f->target);
-  cl_context context = make_context(&device, 1);
-  cl_command_queue queue = make_queue(context, device);
-  cl_mem buffer = make_buffer(context, 4);
+  own_context own = make_own(f);
   hk_target *target;
-  assert_ok(hk_target_adopt_opencl(f->cache, context, device, &target));
+  assert_ok(hk_target_adopt_opencl(f->cache, own.context, own.device, &target));
   hk_kernel *kernel = must_lookup(define(f, SEVEN, "seven", HK_PARAM(int *)), target, NULL);
   for (int i = 0; i < 200; i++)
-    assert_ok(launch_on(kernel, NULL, buffer));
+    assert_ok(launch_on(kernel, NULL, own.buffer));
   hk_target_close(target);
-  assert_int_equal(read_int(queue, buffer), 7);
-  assert_cl(clReleaseMemObject(buffer));
-  assert_cl(clReleaseCommandQueue(queue));
-  assert_cl(clReleaseContext(context));
+  assert_int_equal(read_int(own.queue, own.buffer), 7);
+  release_own(own);
 }
 
 int main(void) {
