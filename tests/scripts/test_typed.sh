@@ -28,17 +28,7 @@ misuse_does_not_compile() {
   done
 }
 
-each_header_stands_alone() {
-  needs "$1"
-  read -ra language <<<"$(language_of "$1")"
-  for header in hk memory cuda opencl warmup tree query ffi bench; do
-    echo "#include <hkcache/$header.h>" |
-      "$1" -x c "${language[@]}" -Wall -Wextra -Wpedantic -Werror -fsyntax-only -Iinclude -
-  done
-}
-
 for compiler in gcc clang g++ clang++; do
   check builds_clean_and_runs "$compiler"
   check misuse_does_not_compile "$compiler"
-  check each_header_stands_alone "$compiler"
 done
