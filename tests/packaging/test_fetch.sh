@@ -31,7 +31,23 @@ only_an_edit_causes_a_rebuild() {
   "$build/c" | grep edited
 }
 
+# Generating is the step that fails if a target asks for the other language.
+# suits_a_project_only_in LANGUAGE SOURCE
+suits_a_project_only_in() {
+  mkdir "$project/$1"
+  cat >"$project/$1/CMakeLists.txt" <<END
+cmake_minimum_required(VERSION 3.18)
+project(user $1)
+add_subdirectory("$repository/tools/cmake" hkcache)
+add_executable(main ../$2)
+target_link_libraries(main PRIVATE hkcache::hkcache)
+END
+  cmake -S "$project/$1" -B "$project/$1/build"
+}
+
 check the_working_tree_is_committed
+check suits_a_project_only_in C main.c
+check suits_a_project_only_in CXX main.cpp
 check fetches_and_builds_with Ninja
 check only_an_edit_causes_a_rebuild
 rm -rf "$build"

@@ -1,13 +1,11 @@
 # Declares the targets, alike for find_package and FetchContent. Further arguments go to add_library.
 function(_hkcache_import libdir includedir version static_libs bench_libs)
   string(REGEX MATCH "^[0-9]+" major "${version}")
-  # CMake refuses a feature of a language that the project has not enabled.
-  set(standards "")
-  if(CMAKE_C_COMPILER_LOADED)
-    list(APPEND standards c_std_11)
-  endif()
+  # CMake refuses a feature of a language that the user's project has not enabled. That rules out
+  # c_std_11, since FetchContent enables C only here; gcc and clang default to it or later.
+  set(standard "")
   if(CMAKE_CXX_COMPILER_LOADED)
-    list(APPEND standards cxx_std_17)
+    set(standard cxx_std_17)
   endif()
   foreach(name hkcache hkcache-bench)
     add_library(hkcache::${name} SHARED IMPORTED ${ARGN})
@@ -19,7 +17,7 @@ function(_hkcache_import libdir includedir version static_libs bench_libs)
       IMPORTED_LOCATION "${libdir}/lib${name}.a")
     set_target_properties(hkcache::${name} hkcache::${name}-static PROPERTIES
       INTERFACE_INCLUDE_DIRECTORIES "${includedir}"
-      INTERFACE_COMPILE_FEATURES "${standards}")
+      INTERFACE_COMPILE_FEATURES "${standard}")
   endforeach()
   separate_arguments(static_libs)
   separate_arguments(bench_libs)

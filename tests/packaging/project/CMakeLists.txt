@@ -10,8 +10,7 @@ else()
   find_package(hkcache 1.0 REQUIRED)
 endif()
 
-# Too old for the headers: the targets have to raise them.
-set(CMAKE_C_STANDARD 99)
+# Too old for the headers: the targets have to raise it.
 set(CMAKE_CXX_STANDARD 11)
 
 function(program name source library)
