@@ -3,7 +3,6 @@
 # end, so they cannot disagree.
 # Usage: tools/install.sh install|uninstall
 set -euo pipefail
-shopt -s nullglob
 
 action=${1:?usage: tools/install.sh install|uninstall}
 build=${HK_INSTALL_BUILD:?run make install or make uninstall}
@@ -96,9 +95,7 @@ place "$libdir/cmake/hkcache/hkcacheImport.cmake" install -m 644 tools/cmake/hkc
 for file in docs/man/*.[1-8]; do
   place "$mandir/man${file##*.}/${file##*/}" install -m 644 "$file"
 done
-for file in tools/completion/*.bash; do
-  place "$datadir/bash-completion/completions/$(basename "$file" .bash)" install -m 644 "$file"
-done
+place "$datadir/bash-completion/completions/hkcache" install -m 644 tools/completion/hkcache.bash
 
 # The loader's cache concerns only the system's own folders; elsewhere a failure does no harm.
 [[ -n $stage || $(id -u) != 0 ]] || PATH=$PATH:/sbin ldconfig 2>/dev/null || true

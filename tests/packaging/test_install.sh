@@ -14,7 +14,6 @@ installs_readable_files_whatever_the_umask() {
 }
 
 installs_the_manual_and_the_completion() {
-  [[ -d docs/man ]] || exit 77
   cmp docs/man/hkcache.1 "$prefix/share/man/man1/hkcache.1"
   cmp docs/man/hkcache.3 "$prefix/share/man/man3/hkcache.3"
   cmp tools/completion/hkcache.bash "$prefix/share/bash-completion/completions/hkcache"
