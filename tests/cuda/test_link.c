@@ -1,4 +1,5 @@
 /* Several parts linked into one module, with and without link-time optimisation. */
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -152,6 +153,35 @@ static void an_entry_must_be_defined_as_declared(void **state) {
   }
 }
 
+/* Points each table of relocations at no section, and adds to its first symbol's index. */
+static hk_status try_astray(fixture *f, hk_part cubin, uint32_t added) {
+  char *code = memcpy(test_malloc(cubin.size), cubin.data, cubin.size);
+  const Elf64_Ehdr *header = (void *)code;
+  Elf64_Shdr *sections = (void *)(code + header->e_shoff);
+  int tables = 0;
+  for (Elf64_Shdr *s = sections; s < sections + header->e_shnum; s++) {
+    if ((s->sh_type != SHT_REL && s->sh_type != SHT_RELA) || !s->sh_size)
+      continue;
+    s->sh_link = 0;
+    ((Elf64_Rel *)(void *)(code + s->sh_offset))->r_info += ELF64_R_INFO(added, 0);
+    tables++;
+  }
+  assert_int_not_equal(tables, 0);
+  cubin.data = code;
+  hk_def *def = define_entry(f, source_of(cubin), STORING("k"));
+  test_free(code);
+  return hk_def_compile(def, f->target, NULL);
+}
+
+/* The cubins that nvJitLink 12.0 makes name a wrong section there. */
+static void relocations_are_checked_against_the_one_symbol_table(void **state) {
+  USE_FIXTURE;
+  hk_part ptx = ptx_part(f, "k.ptx", PTX_HEAD ".visible .entry k(.param .u64 out) { ret; }\n");
+  hk_part cubin = assemble(f, ptx, device_capability(), "");
+  assert_ok(try_astray(f, cubin, 0));
+  assert_fails(try_astray(f, cubin, 1000), HK_ERROR_COMPILE, "a relocation has no symbol");
+}
+
 static void link_in_child(fixture *f) {
   fixture_reopen(f, (const char *const[]){"dir=cache", NULL});
   assert_ok(try_link(f, &twice_source, 1, NULL));
@@ -183,6 +213,7 @@ int main(int count, char **arguments) {
       CUDA_TEST(parts_share_headers_and_globals),
       CUDA_TEST(failures_say_what_to_change),
       CUDA_TEST(an_entry_must_be_defined_as_declared),
+      CUDA_TEST(relocations_are_checked_against_the_one_symbol_table),
       CUDA_TEST(another_linker_misses),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -88,7 +88,7 @@ hk_status hk_cuda_cubin_params(hk_cuda_span params, const hk_declaration *declar
 typedef struct elf {
   hk_cuda_span code;
   Elf64_Ehdr header;
-  size_t section_count, names_index;
+  size_t section_count, names_index, symbol_count;
 } elf;
 
 static Elf64_Shdr section_at(const elf *e, size_t index) {
@@ -180,14 +180,14 @@ static hk_status read_symbols(const elf *e, const Elf64_Shdr *table, hk_cuda_ima
   return status;
 }
 
+/* A cubin has one symbol table, and nvJitLink 12.0 leaves another section's number in sh_link. */
 static hk_status check_relocations(const elf *e, const Elf64_Shdr *section) {
   size_t size = section->sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
-  size_t symbol_count = section_at(e, section->sh_link).sh_size / sizeof(Elf64_Sym);
   hk_cuda_span bytes = bytes_of(e, section);
   if (bytes.size % size || section->sh_info >= e->section_count)
     return malformed("its relocations have the wrong size or no section");
   for (size_t at = offsetof(Elf64_Rel, r_info); at < bytes.size; at += size)
-    if (ELF64_R_SYM(hk_cuda_span_number(bytes, at, 8)) >= symbol_count)
+    if (ELF64_R_SYM(hk_cuda_span_number(bytes, at, 8)) >= e->symbol_count)
       return malformed("a relocation has no symbol");
   return HK_OK;
 }
@@ -227,8 +227,10 @@ hk_status hk_cuda_cubin_read(hk_cuda_image *image) {
 
   for (size_t i = 0, tables = 0; i < e.section_count && !status; i++) {
     Elf64_Shdr section = section_at(&e, i);
-    if (section.sh_type == SHT_SYMTAB)
-      status = tables++ ? malformed("it has two symbol tables") : read_symbols(&e, &section, image);
+    if (section.sh_type != SHT_SYMTAB)
+      continue;
+    status = tables++ ? malformed("it has two symbol tables") : read_symbols(&e, &section, image);
+    e.symbol_count = section.sh_size / sizeof(Elf64_Sym);
   }
   hk_cuda_image_sort(image);
   for (size_t i = 0; i < e.section_count && !status; i++) {
