@@ -201,6 +201,7 @@ static hk_status fetch(hk_link link, const hk_link_output *output, bool is_text,
     char *bytes = hk_text_extend(out, size);
     if (!bytes)
       return hk_fail_memory();
+    memset(bytes, 0, size); /* release 12.0 counts a log's NUL, but does not write it */
     result = output->get(link, bytes);
     if (!result && is_text)
       hk_text_truncate(out, start + strnlen(bytes, size));
