@@ -142,7 +142,7 @@ static void take_signatures(decoder *d, hk_build *out) {
   }
 }
 
-static void take_body(decoder *d, hk_section tag, hk_record *out) {
+static void take_body(decoder *d, hk_section_tag tag, hk_record *out) {
   switch (tag) {
   case HK_SECTION_NAMES:
     out->backend = take_string(d);
@@ -186,7 +186,7 @@ static void take_body(decoder *d, hk_section tag, hk_record *out) {
   }
 }
 
-static void take_section(decoder *d, hk_section tag, hk_record *out) {
+static void take_section(decoder *d, hk_section_tag tag, hk_record *out) {
   if (take_number(d) != tag)
     refuse(d, "a section is missing");
   uint32_t size = take_number(d);
@@ -229,7 +229,7 @@ static hk_status decode(const void *bytes, size_t size, const hk_store_key *expe
   take_copy(&d, &out->key, sizeof out->key);
   if (expected && hk_store_key_compare(expected, &out->key) != 0)
     refuse(&d, "it holds another key");
-  for (hk_section tag = HK_SECTION_NAMES; tag <= HK_SECTION_LAST; tag++)
+  for (hk_section_tag tag = HK_SECTION_NAMES; tag <= HK_SECTION_LAST; tag++)
     take_section(&d, tag, out);
   skip_later_sections(&d);
   const char *flaw = d.status ? NULL : hk_record_flaw(out);

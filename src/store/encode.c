@@ -72,7 +72,7 @@ static void put_signatures(encoder *e, const hk_build *build) {
   }
 }
 
-static void put_body(encoder *e, hk_section tag, const hk_record *record) {
+static void put_body(encoder *e, hk_section_tag tag, const hk_record *record) {
   switch (tag) {
   case HK_SECTION_NAMES:
     put_string(e, record->backend);
@@ -126,7 +126,7 @@ hk_status hk_record_encode(const hk_record *record, hk_text *out) {
   encoder e = {.out = out, .room = HK_MAX_ENTRY_BYTES - HK_FRAME_BYTES};
   hk_frame_begin(out, HK_ENTRY_MAGIC);
   put(&e, &record->key, sizeof record->key);
-  for (hk_section tag = HK_SECTION_NAMES; tag <= HK_SECTION_LAST; tag++) {
+  for (hk_section_tag tag = HK_SECTION_NAMES; tag <= HK_SECTION_LAST; tag++) {
     put_number(&e, tag);
     put_number(&e, 0);
     size_t body = out->size;

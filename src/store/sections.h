@@ -11,7 +11,7 @@
 #define HK_SECTION_SKIPPABLE UINT32_C(0x80000000)
 
 /* These numbers are stored. Every entry has all of these sections, first and in this order. */
-typedef enum hk_section {
+typedef enum hk_section_tag {
   HK_SECTION_NAMES = 1,
   HK_SECTION_SOURCE = 2,
   HK_SECTION_FLAGS = 3,
@@ -24,7 +24,7 @@ typedef enum hk_section {
   HK_SECTION_LOG = 10,
   HK_SECTION_CODE = 11,
   HK_SECTION_LAST = HK_SECTION_CODE
-} hk_section;
+} hk_section_tag;
 
 /* What is wrong with the record, or NULL. Both sides ask, so nothing is stored that would later be
  * taken for damage. */

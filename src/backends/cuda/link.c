@@ -9,7 +9,7 @@
 
 typedef struct input {
   const char *name;
-  hk_link_input kind;
+  hk_linker_input kind;
   hk_cuda_span bytes;
   hk_text relocatable, intermediate; /* made from source */
   hk_cuda_image image;               /* empty if there is only intermediate code */
@@ -125,10 +125,10 @@ static hk_status take_compiled(const job *j, const hk_part *part, input *out) {
     return hk_fail(HK_ERROR_COMPILE,
                    "cannot link '%s': its cubin is not relocatable; build it with -rdc=true",
                    part->name);
-  out->kind = part->format == HK_FORMAT_PTX     ? HK_LINK_PTX
-              : part->format == HK_FORMAT_CUBIN ? HK_LINK_CUBIN
-                                                : HK_LINK_FATBIN;
-  out->bytes = (hk_cuda_span){part->data, part->size + (out->kind == HK_LINK_PTX) /* its NUL */};
+  out->kind = part->format == HK_FORMAT_PTX     ? HK_LINKER_PTX
+              : part->format == HK_FORMAT_CUBIN ? HK_LINKER_CUBIN
+                                                : HK_LINKER_FATBIN;
+  out->bytes = (hk_cuda_span){part->data, part->size + (out->kind == HK_LINKER_PTX) /* its NUL */};
   return HK_OK;
 }
 
@@ -145,7 +145,7 @@ static hk_status take_source(const job *j, const hk_part *part, hk_build *build,
     status = take_compiled(j, &(hk_part){part->name, made.data, made.size, hk_cuda_format_of(made)},
                            out);
   if (j->optimises) {
-    out->kind = HK_LINK_LTO_IR;
+    out->kind = HK_LINKER_LTO_IR;
     out->bytes = (hk_cuda_span){code->data, code->size};
   }
   return status;
@@ -186,7 +186,8 @@ static hk_status prepare_inputs(job *j) {
   /* With no intermediate code among its inputs, nvJitLink fails under this flag. */
   bool has_intermediate = false;
   for (size_t i = 0; i < j->input_count; i++)
-    has_intermediate |= j->inputs[i].kind == HK_LINK_LTO_IR || j->inputs[i].image.has_intermediate;
+    has_intermediate |=
+        j->inputs[i].kind == HK_LINKER_LTO_IR || j->inputs[i].image.has_intermediate;
   if (j->optimises && has_intermediate)
     hk_strings_add(&j->link_flags, "-lto");
   return status ? status : j->link_flags.failed ? hk_fail_memory() : HK_OK;
@@ -194,7 +195,8 @@ static hk_status prepare_inputs(job *j) {
 
 /* ---- Linking ---- */
 
-static hk_status fetch(hk_link link, const hk_link_output *output, bool is_text, hk_text *out) {
+static hk_status fetch(hk_linker_handle link, const hk_linker_output *output, bool is_text,
+                       hk_text *out) {
   size_t size = 0, start = out->size;
   int result = output->size(link, &size);
   if (!result && size) {
@@ -224,7 +226,7 @@ static hk_status fail_link(const job *j, int result, const char *log) {
 
 static hk_status run(job *j) {
   const hk_linker *linker = j->linker;
-  hk_link link = NULL;
+  hk_linker_handle link = NULL;
   int result =
       linker->create(&link, (uint32_t)j->link_flags.count, hk_strings_view(&j->link_flags));
   for (size_t i = 0; i < j->input_count && !result; i++) {

@@ -6,28 +6,28 @@
 #include "backends/cuda/library.h"
 #include "base/error.h"
 
-typedef struct nvJitLink *hk_link;
+typedef struct nvJitLink *hk_linker_handle;
 
-typedef enum hk_link_input {
-  HK_LINK_CUBIN = 1,
-  HK_LINK_PTX = 2,
-  HK_LINK_LTO_IR = 3,
-  HK_LINK_FATBIN = 4
-} hk_link_input;
+typedef enum hk_linker_input {
+  HK_LINKER_CUBIN = 1,
+  HK_LINKER_PTX = 2,
+  HK_LINKER_LTO_IR = 3,
+  HK_LINKER_FATBIN = 4
+} hk_linker_input;
 
 /* One of a link's results. */
-typedef struct hk_link_output {
-  int (*size)(hk_link, size_t *out);
-  int (*get)(hk_link, char *out);
-} hk_link_output;
+typedef struct hk_linker_output {
+  int (*size)(hk_linker_handle, size_t *out);
+  int (*get)(hk_linker_handle, char *out);
+} hk_linker_output;
 
 /* Each function returns 0 for success. */
 typedef struct hk_linker {
-  int (*create)(hk_link *out, uint32_t option_count, const char *const *options);
-  int (*destroy)(hk_link *);
-  int (*add)(hk_link, hk_link_input, const void *data, size_t size, const char *name);
-  int (*complete)(hk_link);
-  hk_link_output cubin, errors, remarks;
+  int (*create)(hk_linker_handle *out, uint32_t option_count, const char *const *options);
+  int (*destroy)(hk_linker_handle *);
+  int (*add)(hk_linker_handle, hk_linker_input, const void *data, size_t size, const char *name);
+  int (*complete)(hk_linker_handle);
+  hk_linker_output cubin, errors, remarks;
   int (*get_version)(unsigned *out_major, unsigned *out_minor); /* NULL before CUDA 12.3 */
   int major, minor;
   hk_cuda_file file;
