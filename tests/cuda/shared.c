@@ -192,6 +192,22 @@ int32_t read_int(hk_target *target, const int32_t *address) {
   return value;
 }
 
+like_devices open_like_devices(fixture *f) {
+  like_devices pair = {.targets = {f->target}, .context = the_double ? NULL : create_context()};
+  pair.targets[1] =
+      pair.context ? adopt_target(f, pair.context, HK_CUDA_FORM_CUBIN) : open_target(f, "cuda:1");
+  hk_def *def = define_answer(f);
+  for (int i = 0; i < 2; i++)
+    pair.kernels[i] = must_lookup(def, pair.targets[i], NULL);
+  return pair;
+}
+
+void close_like_devices(const like_devices *pair) {
+  hk_target_close(pair->targets[1]);
+  if (pair->context)
+    CU(cuCtxDestroy_v2(pair->context));
+}
+
 typedef struct launcher {
   hk_kernel *kernel;
   int32_t *out;
@@ -207,10 +223,11 @@ static void launch_from_thread(int index, void *shared) {
   driver.cuCtxGetCurrent(&own->left_current);
 }
 
-void assert_threads_store(hk_target *const targets[2], hk_kernel *const kernels[2], int launches) {
+void assert_threads_store(const like_devices *pair, int launches) {
+  hk_target *const *targets = pair->targets;
   launcher launchers[2];
   for (int i = 0; i < 2; i++)
-    launchers[i] = (launcher){kernels[i], allocate_ints(targets[i], 1), .launches = launches};
+    launchers[i] = (launcher){pair->kernels[i], allocate_ints(targets[i], 1), .launches = launches};
   run_threads(2, launch_from_thread, launchers);
   for (int i = 0; i < 2; i++) {
     assert_int_equal(launchers[i].status, HK_OK);

@@ -65,9 +65,17 @@ const char *write_answer(fixture *f, int answer);
 void assert_stores(hk_target *target, hk_kernel *kernel, int32_t expected);
 hk_status launch_on(CUstream stream, hk_kernel *kernel, int32_t *out);
 
-/* Has a new thread for each target launch its kernel that many times, all at once. Each must store
- * 42, and leave its thread with no current context. */
-void assert_threads_store(hk_target *const targets[2], hk_kernel *const kernels[2], int launches);
+/* `answer` on the fixture's device and on a like one. */
+typedef struct like_devices {
+  hk_target *targets[2];
+  hk_kernel *kernels[2];
+  CUcontext context; /* stands in for the second device where there is none; otherwise NULL */
+} like_devices;
+like_devices open_like_devices(fixture *f);
+void close_like_devices(const like_devices *pair);
+/* Has a new thread for each launch its kernel that many times, both at once. Each must store 42,
+ * and leave its thread with no current context. */
+void assert_threads_store(const like_devices *pair, int launches);
 
 /* These need the stream's context to be current. The graph must have that many nodes. */
 void begin_capture(CUstream stream);

@@ -104,22 +104,13 @@ static void closing_after_the_context_died_unloads_nothing(void **state) {
 
 static void like_devices_share_a_compile(void **state) {
   USE_FIXTURE;
-  /* A second context stands in for the second device where there is none. */
-  CUcontext context = the_double ? NULL : create_context();
-  hk_target *targets[] = {f->target, context ? adopt_target(f, context, HK_CUDA_FORM_CUBIN)
-                                             : open_target(f, "cuda:1")};
-  hk_def *def = define_answer(f);
-  hk_kernel *kernels[2];
-  for (int i = 0; i < 2; i++)
-    kernels[i] = must_lookup(def, targets[i], NULL);
-  require(kernels[0] != kernels[1]);
+  like_devices pair = open_like_devices(f);
+  require(pair.kernels[0] != pair.kernels[1]);
   assert_int_equal(hk_cache_stat(f->cache, HK_STAT_COMPILES), 1);
   assert_int_equal(hk_cache_stat(f->cache, HK_STAT_LOADS), 2);
 
-  assert_threads_store(targets, kernels, 1);
-  hk_target_close(targets[1]);
-  if (context)
-    CU(cuCtxDestroy_v2(context));
+  assert_threads_store(&pair, 1);
+  close_like_devices(&pair);
 }
 
 static void an_unlike_device_gets_its_own_code(void **state) {

@@ -166,20 +166,11 @@ static void a_dead_contexts_module_is_neither_launched_nor_unloaded(void **state
 static void like_devices_evict_each_other_without_compiling(void **state) {
   USE_FIXTURE;
   load_at_most(f, 1);
-  /* A second context stands in for the second device where there is none. */
-  CUcontext context = the_double ? NULL : create_context();
-  hk_target *targets[] = {f->target, context ? adopt_target(f, context, HK_CUDA_FORM_CUBIN)
-                                             : open_target(f, "cuda:1")};
-  hk_def *def = define_answer(f);
-  hk_kernel *kernels[2];
-  for (int i = 0; i < 2; i++)
-    kernels[i] = must_lookup(def, targets[i], NULL);
-  assert_threads_store(targets, kernels, 50);
+  like_devices pair = open_like_devices(f);
+  assert_threads_store(&pair, 50);
   assert_stat(f, HK_STAT_COMPILES, 1);
   require(hk_cache_stat(f->cache, HK_STAT_LOADS) > 2);
-  hk_target_close(targets[1]);
-  if (context)
-    CU(cuCtxDestroy_v2(context));
+  close_like_devices(&pair);
 }
 
 int main(void) {
