@@ -94,14 +94,18 @@ typedef enum hk_stat {
   HK_STAT_GENERATED = 17,    /* calls of generators, failed ones too */
   HK_STAT_GRAPHS_BUILT = 18, /* graphs that were made for batches */
   HK_STAT_GRAPH_REPLAYS = 19, /* batches that were launched as a graph, new or not */
-  HK_STAT_NODE_UPDATES = 20   /* nodes of graphs that were given new arguments or sizes */
+  HK_STAT_NODE_UPDATES = 20,  /* nodes of graphs that were given new arguments or sizes */
+  HK_STAT_REMOTE_WRITES = 21, /* entries uploaded to the server */
+  HK_STAT_REMOTE_WAITS = 22,  /* misses that waited for another process's lease */
+  HK_STAT_REMOTE_ERRORS = 23, /* requests to the server that failed, and other trouble with it */
+  HK_STAT_REMOTE_SKIPS = 24   /* reads and uploads left out, in a pause or at a flush's deadline */
 } hk_stat;
 
 /* `settings` is a NULL-terminated list of "name=value", or NULL. Each setting is also read from
  * the environment variable HKCACHE_<NAME>; the list wins. An unknown name in it is an error. */
 HK_API hk_status hk_cache_create(const char *const *settings, hk_cache **out);
 /* Closes the cache's targets. Other threads may still be using them, and get HK_ERROR_STALE.
- * Does nothing for NULL. */
+ * Waits up to `remote_flush` for uploads to a server. Does nothing for NULL. */
 HK_API void hk_cache_destroy(hk_cache *cache);
 /* For the calls below, a NULL cache is the process's default one. */
 

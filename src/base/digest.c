@@ -18,10 +18,14 @@ static void start_sodium(void) {
   (void)unused;
 }
 
-void hk_hasher_begin(hk_hasher *hasher) {
+void hk_hasher_begin_keyed(hk_hasher *hasher, const unsigned char *key, size_t size) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, start_sodium);
-  crypto_generichash_blake2b_init(hasher, NULL, 0, sizeof(hk_digest));
+  crypto_generichash_blake2b_init(hasher, key, size, sizeof(hk_digest));
+}
+
+void hk_hasher_begin(hk_hasher *hasher) {
+  hk_hasher_begin_keyed(hasher, NULL, 0);
 }
 
 void hk_hasher_number(hk_hasher *hasher, uint64_t number) {

@@ -19,6 +19,8 @@ typedef struct hk_digest {
 typedef crypto_generichash_blake2b_state hk_hasher;
 
 void hk_hasher_begin(hk_hasher *hasher);
+/* The hasher then holds the key: wipe it after the end. */
+void hk_hasher_begin_keyed(hk_hasher *hasher, const unsigned char *key, size_t size);
 void hk_hasher_number(hk_hasher *hasher, uint64_t number);
 void hk_hasher_bytes(hk_hasher *hasher, const void *bytes, size_t size);
 /* NULL differs from "". */

@@ -112,6 +112,14 @@ hk_status hk_file_write(const char *path, const void *bytes, size_t size) {
   return status;
 }
 
+int hk_fd_above_streams(int fd) {
+  if (fd < 0 || fd > STDERR_FILENO)
+    return fd;
+  int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(fd);
+  return moved;
+}
+
 hk_status hk_path_absolute(const char *path, char **out) {
   char *working = *path == '/' ? NULL : getcwd(NULL, 0);
   if (*path != '/' && !working)

@@ -22,6 +22,10 @@ hk_status hk_file_write_fd(int fd, const char *name, const void *bytes, size_t s
 /* The same for a file that the user named. A closed pipe or a size limit raises no signal. */
 hk_status hk_file_write_output(int fd, const char *name, const void *bytes, size_t size);
 
+/* Moves a close-on-exec descriptor past 2, so that a program that has closed its standard streams
+ * does not print into it. -1 stays -1, and is also the result of a failure. */
+int hk_fd_above_streams(int fd);
+
 /* `path` from the working directory as it is now; the caller frees it. */
 hk_status hk_path_absolute(const char *path, char **out);
 /* A new string with the directory of `path`; NULL if out of memory. */

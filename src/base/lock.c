@@ -23,6 +23,12 @@ void hk_lock_pause(void) {
   hk_lock();
 }
 
+void hk_lock_wait(pthread_cond_t *condition, const struct timespec *deadline) {
+  int cancel = hk_cancel_disable();
+  (void)pthread_cond_clockwait(condition, &mutex, CLOCK_MONOTONIC, deadline);
+  hk_cancel_restore(cancel);
+}
+
 int hk_cancel_disable(void) {
   int state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);

@@ -16,6 +16,8 @@ void hk_lock(void);
 void hk_unlock(void);
 /* Gives up the mutex for a fifth of a millisecond: for rare waits that nobody signals. */
 void hk_lock_pause(void);
+/* Gives it up until `condition` is signalled, or CLOCK_MONOTONIC reaches the deadline. */
+void hk_lock_wait(pthread_cond_t *condition, const struct timespec *deadline);
 
 /* Brackets a general path, which must not be left halfway by pthread_cancel. */
 int hk_cancel_disable(void);

@@ -44,6 +44,23 @@ static hk_status parse_size(const char *value, void *out) {
   return HK_OK;
 }
 
+/* Seconds, perhaps with a fraction, as milliseconds. Not strtod, whose point is the locale's. */
+static hk_status parse_seconds(const char *value, void *out) {
+  static const char digits[] = "0123456789";
+  size_t whole = strspn(value, digits);
+  const char *fraction = value + whole + (value[whole] == '.');
+  size_t places = strspn(fraction, digits);
+  if (!(whole + places) || whole > 9 || places > 3 || fraction[places])
+    return hk_fail(HK_ERROR_INVALID,
+                   "'%s' is not a number of seconds below a billion; write it like 30 or 0.25",
+                   value);
+  int64_t milliseconds = strtoll(value, NULL, 10);
+  for (size_t i = 0; i < 3; i++)
+    milliseconds = 10 * milliseconds + (i < places ? fraction[i] - '0' : 0);
+  *(int64_t *)out = milliseconds;
+  return HK_OK;
+}
+
 static hk_status parse_switch(const char *value, void *out) {
   static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true"};
   for (size_t i = 0; i < HK_LENGTH(words); i++) {
@@ -70,6 +87,17 @@ static const setting table[] = {
     SETTING(dir_max_files, count, "100000"),
     SETTING(lock_timeout, count, "20"),
     SETTING(bundle, text, NULL),
+    SETTING(remote, text, NULL),
+    SETTING(remote_key, text, NULL),
+    SETTING(remote_trust, switch, "0"),
+    SETTING(remote_read_only, switch, "0"),
+    SETTING(remote_max_bytes, size, "64M"),
+    SETTING(remote_ttl, seconds, "2592000"),
+    SETTING(remote_timeout, seconds, "2"),
+    SETTING(remote_pause, seconds, "10"),
+    SETTING(remote_lease, seconds, "10"),
+    SETTING(remote_wait, seconds, "300"),
+    SETTING(remote_flush, seconds, "5"),
     SETTING(profile, text, NULL),
     SETTING(trace, text, NULL),
     SETTING(trace_events, count, "500000"),
@@ -78,7 +106,10 @@ static const setting table[] = {
     SETTING(metrics, text, NULL),
 };
 
+/* An item that has lost its name may be a URL or a key, which must not be shown. */
 static hk_status fail_unknown(const char *item, size_t length) {
+  if (length >= 64 || strcspn(item, ":@") < length)
+    return hk_fail(HK_ERROR_INVALID, "a setting has no name; write each as NAME=VALUE");
   hk_text names = {0};
   for (size_t i = 0; i < HK_LENGTH(table); i++)
     hk_text_printf(&names, "%s%s", i ? ", " : "", table[i].name);
@@ -131,7 +162,20 @@ hk_status hk_settings_read(const char *const *list, hk_settings *out) {
   return status;
 }
 
+static void forget(char **secret) {
+  if (*secret)
+    explicit_bzero(*secret, strlen(*secret));
+  free(*secret);
+  *secret = NULL;
+}
+
+void hk_settings_forget_secrets(hk_settings *settings) {
+  forget(&settings->remote);
+  forget(&settings->remote_key);
+}
+
 void hk_settings_free(hk_settings *settings) {
+  hk_settings_forget_secrets(settings);
   for (size_t i = 0; i < HK_LENGTH(table); i++)
     if (table[i].parse == parse_text)
       free(*(char **)(void *)((char *)settings + table[i].offset));

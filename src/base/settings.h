@@ -19,6 +19,12 @@ typedef struct hk_settings {
   uint64_t lock_timeout; /* seconds to wait for another process's compile */
   char *bundle;          /* paths of bundles, with ':' between them; or NULL */
 
+  char *remote, *remote_key; /* secrets, or NULL; store/remote/ takes them apart */
+  bool remote_trust, remote_read_only;
+  uint64_t remote_max_bytes;
+  /* In milliseconds. */
+  int64_t remote_ttl, remote_timeout, remote_pause, remote_lease, remote_wait, remote_flush;
+
   char *profile;                    /* a directory for journals, or NULL */
   char *trace, *miss_log, *metrics; /* files, or NULL */
   uint64_t trace_events;            /* launches that a process keeps one by one */
@@ -27,6 +33,8 @@ typedef struct hk_settings {
 
 /* Takes each setting from `list`, else from HKCACHE_<NAME>, else its default. */
 hk_status hk_settings_read(const char *const *list, hk_settings *out);
+/* Wipes and frees `remote` and `remote_key`, as hk_settings_free does too. */
+void hk_settings_forget_secrets(hk_settings *settings);
 void hk_settings_free(hk_settings *settings);
 
 #endif

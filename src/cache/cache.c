@@ -11,6 +11,7 @@
 #include "observe/notice.h"
 #include "store/bundle.h"
 #include "store/directory.h"
+#include "store/remote/remote.h"
 #include "target/evict.h"
 
 static hk_cache *all;
@@ -54,6 +55,25 @@ static void open_stores(hk_home *home) {
   hk_cancel_restore(cancel);
 }
 
+/* Bad settings are refused, or a cluster would quietly compile everything everywhere. What this
+ * machine lacks is only a notice. */
+static hk_status open_remote(hk_home *home) {
+  int cancel = hk_cancel_disable();
+  hk_failure *before = hk_failure_capture();
+  hk_status status = hk_remote_open(&home->settings, &home->counters, &home->pool.tiers.remote);
+  hk_settings_forget_secrets(&home->settings);
+  if (status == HK_ERROR_UNAVAILABLE) {
+    hk_notice_error(&home->counters, HK_STAT_REMOTE_ERRORS, "cannot use the server");
+    status = HK_OK;
+  }
+  if (status)
+    hk_failure_release(before);
+  else
+    hk_failure_restore(before);
+  hk_cancel_restore(cancel);
+  return status;
+}
+
 static hk_status start_observer(hk_home *home) {
   int cancel = hk_cancel_disable();
   hk_status status = hk_observer_init(&home->observer, &home->settings);
@@ -83,6 +103,7 @@ static void write_files(hk_cache *cache) {
 
 /* After the program's atexit handlers, which may still launch. */
 __attribute__((destructor)) static void stop(void) {
+  hk_remotes_at_exit();
   if (!has_files) {
     hk_journal_finish(false);
     return;
@@ -104,8 +125,14 @@ hk_status hk_cache_create(const char *const *settings, hk_cache **out) {
   hk_home *home = &cache->home;
   hk_status status = hk_settings_read(settings, &home->settings);
   if (!status)
+    status = open_remote(home);
+  if (!status)
     status = start_observer(home);
   if (status) {
+    hk_store *remote = home->pool.tiers.remote;
+    if (remote)
+      remote->operations->close(remote);
+    free(home->counters.notice);
     hk_settings_free(&home->settings);
     free(cache);
     return status;

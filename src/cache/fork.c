@@ -12,6 +12,7 @@
 #include "observe/journal.h"
 #include "observe/tally.h"
 #include "sequence/tree.h"
+#include "store/remote/remote.h"
 #include "target/target.h"
 
 static void before(void) {
@@ -37,6 +38,7 @@ static void in_child(void) {
   hk_trees_after_fork();
   hk_targets_after_fork();
   hk_workers_after_fork();
+  hk_remotes_after_fork();
   hk_journal_after_fork();
   hk_rows_after_fork();
   hk_tallies_after_fork();

@@ -8,11 +8,12 @@
 #include "compile/replay.h"
 #include "observe/inquiry.h"
 #include "observe/notice.h"
+#include "store/remote/remote.h"
 
 void hk_tiers_init(hk_tiers *tiers, hk_counters *counters) {
   tiers->counters = counters;
-  hk_probes_init(&tiers->probes, tiers->directory || tiers->bundle_count, tiers->directory,
-                 counters);
+  hk_probes_init(&tiers->probes, tiers->directory || tiers->bundle_count || tiers->remote,
+                 tiers->directory, counters);
   hk_files_init(&tiers->files, counters);
   hk_history_init(&tiers->history);
 }
@@ -26,6 +27,8 @@ void hk_tiers_close(hk_tiers *tiers) {
   for (size_t i = 0; i < tiers->bundle_count; i++)
     tiers->bundles[i]->operations->close(tiers->bundles[i]);
   free(tiers->bundles);
+  if (tiers->remote)
+    tiers->remote->operations->close(tiers->remote);
   *tiers = (hk_tiers){0};
 }
 
@@ -41,30 +44,41 @@ static bool has_same_entries(const hk_record *record, const hk_request *request)
 }
 
 /* With `quiet`, trouble is not counted: it was a moment ago, on the first look. */
+static void pass_over(hk_tiers *tiers, hk_store *store, const hk_plan *plan, hk_stat trouble,
+                      bool quiet) {
+  if (trouble == HK_STAT_DAMAGED)
+    hk_inquiry_suspect(hk_last_error());
+  if (!quiet)
+    hk_notice_error(tiers->counters, trouble, "cannot use the entry for '%s' in '%s'",
+                    plan->request.name, store->name);
+}
+
+static bool decode(hk_tiers *tiers, hk_store *store, const hk_plan *plan, const hk_store_key *key,
+                   const hk_text *bytes, bool quiet, hk_record *out) {
+  /* With a compiler the key is exact, and says all that matters of the build's origin. */
+  hk_status status = hk_plan_has_compiler(plan)
+                         ? hk_record_decode_brief(bytes->data, bytes->size, key, out)
+                         : hk_record_decode(bytes->data, bytes->size, key, out);
+  if (!status && !has_same_entries(out, &plan->request)) {
+    hk_record_free(out);
+    status = hk_fail(HK_ERROR_IO, "the entry holds other kernels than its key says");
+  }
+  if (status)
+    pass_over(tiers, store, plan, status == HK_ERROR_IO ? HK_STAT_DAMAGED : HK_STAT_STORE_ERRORS,
+              quiet);
+  return !status;
+}
+
 static bool read_record(hk_tiers *tiers, hk_store *store, const hk_plan *plan,
                         const hk_store_key *key, bool quiet, hk_record *out) {
   hk_text bytes = {0};
   bool found = false;
-  hk_stat trouble = HK_STAT_STORE_ERRORS;
   hk_status status = store->operations->read(store, key, &bytes, &found);
-  if (!status && found) {
-    /* With a compiler the key is exact, and says all that matters of the build's origin. */
-    status = hk_plan_has_compiler(plan) ? hk_record_decode_brief(bytes.data, bytes.size, key, out)
-                                        : hk_record_decode(bytes.data, bytes.size, key, out);
-    if (!status && !has_same_entries(out, &plan->request)) {
-      hk_record_free(out);
-      status = hk_fail(HK_ERROR_IO, "the entry holds other kernels than its key says");
-    }
-    if (status == HK_ERROR_IO)
-      trouble = HK_STAT_DAMAGED;
-  }
+  if (status)
+    pass_over(tiers, store, plan, HK_STAT_STORE_ERRORS, quiet);
+  found = !status && found && decode(tiers, store, plan, key, &bytes, quiet, out);
   hk_text_free(&bytes);
-  if (status && trouble == HK_STAT_DAMAGED)
-    hk_inquiry_suspect(hk_last_error());
-  if (status && !quiet)
-    hk_notice_error(tiers->counters, trouble, "cannot use the entry for '%s' in '%s'",
-                    plan->request.name, store->name);
-  return found && !status;
+  return found;
 }
 
 static void take_build(hk_tiers *tiers, hk_store *store, const hk_plan *plan, hk_record *record,
@@ -72,11 +86,14 @@ static void take_build(hk_tiers *tiers, hk_store *store, const hk_plan *plan, hk
   *out = record->build;
   record->build = (hk_build){0};
   hk_record_free(record);
-  hk_counters_add(tiers->counters, HK_STAT_DISK_HITS, 1);
-  if (store != tiers->directory)
+  hk_tier tier = store == tiers->directory ? HK_TIER_DISK
+                 : store == tiers->remote  ? HK_TIER_REMOTE
+                                           : HK_TIER_BUNDLE;
+  hk_counters_add(tiers->counters, tier == HK_TIER_REMOTE ? HK_STAT_REMOTE_HITS : HK_STAT_DISK_HITS,
+                  1);
+  if (tier == HK_TIER_BUNDLE)
     hk_counters_add(tiers->counters, HK_STAT_BUNDLE_HITS, 1);
-  hk_history_explain(&tiers->history, plan,
-                     store == tiers->directory ? HK_TIER_DISK : HK_TIER_BUNDLE);
+  hk_history_explain(&tiers->history, plan, tier);
 }
 
 static bool fetch(hk_tiers *tiers, hk_store *store, const hk_plan *plan, bool quiet,
@@ -92,6 +109,47 @@ static bool fetch_exact(hk_tiers *tiers, const hk_plan *plan, hk_build *out) {
   bool found = fetch(tiers, tiers->directory, plan, false, out);
   for (size_t i = 0; i < tiers->bundle_count && !found; i++)
     found = fetch(tiers, tiers->bundles[i], plan, false, out);
+  return found;
+}
+
+/* ---- The server ---- */
+
+static void keep_on_disk(hk_tiers *tiers, const hk_plan *plan, const hk_text *entry) {
+  hk_store *directory = tiers->directory;
+  if (!directory)
+    return;
+  if (directory->operations->write(directory, &plan->key, entry->data, entry->size))
+    hk_notice_error(tiers->counters, HK_STAT_STORE_ERRORS, "cannot store '%s' in '%s'",
+                    plan->request.name, directory->name);
+  else
+    hk_counters_add(tiers->counters, HK_STAT_DISK_WRITES, 1);
+}
+
+static bool download(hk_tiers *tiers, const hk_plan *plan, bool quiet, hk_build *out) {
+  hk_store *remote = tiers->remote;
+  hk_text bytes = {0};
+  hk_record record;
+  bool found = false;
+  hk_status status = remote->operations->read(remote, &plan->key, &bytes, &found);
+  if (status == HK_ERROR_INVALID || status == HK_ERROR_LIMIT)
+    pass_over(tiers, remote, plan,
+              status == HK_ERROR_LIMIT ? HK_STAT_REMOTE_ERRORS : HK_STAT_DAMAGED, quiet);
+  else if (status)
+    hk_remote_note(remote, status, "read from");
+  found = found && decode(tiers, remote, plan, &plan->key, &bytes, quiet, &record);
+  if (found) {
+    take_build(tiers, remote, plan, &record, out);
+    keep_on_disk(tiers, plan, &bytes);
+  }
+  hk_text_free(&bytes);
+  return found;
+}
+
+/* False means that it is for this thread to compile. */
+static bool download_in_turn(hk_tiers *tiers, const hk_plan *plan, hk_turn *turn, hk_build *out) {
+  bool found = download(tiers, plan, false, out);
+  while (!found && hk_remote_await(tiers->remote, &plan->key, turn))
+    found = download(tiers, plan, true, out);
   return found;
 }
 
@@ -210,16 +268,15 @@ static hk_status encode(const hk_plan *plan, const hk_build *build, hk_text *out
   return status;
 }
 
-static void store(hk_tiers *tiers, const hk_plan *plan, const hk_build *build) {
-  hk_store *directory = tiers->directory;
-  hk_text bytes = {0};
-  if (encode(plan, build, &bytes) ||
-      directory->operations->write(directory, &plan->key, bytes.data, bytes.size))
-    hk_notice_error(tiers->counters, HK_STAT_STORE_ERRORS, "cannot store '%s' in '%s'",
-                    plan->request.name, directory->name);
-  else
-    hk_counters_add(tiers->counters, HK_STAT_DISK_WRITES, 1);
-  hk_text_free(&bytes);
+/* Leaves `out_entry` empty if it cannot be made. */
+static void store(hk_tiers *tiers, const hk_plan *plan, const hk_build *build, hk_text *out_entry) {
+  if (encode(plan, build, out_entry) == HK_OK) {
+    keep_on_disk(tiers, plan, out_entry);
+    return;
+  }
+  hk_text_free(out_entry);
+  hk_notice_error(tiers->counters, HK_STAT_STORE_ERRORS, "cannot store '%s' in '%s'",
+                  plan->request.name, (tiers->directory ? tiers->directory : tiers->remote)->name);
 }
 
 /* A header that was written a moment ago could be edited and restored under the same stamp. */
@@ -230,9 +287,10 @@ static void let_headers_settle(const hk_includes *scan) {
 }
 
 static hk_status compile_and_store(hk_tiers *tiers, const hk_plan *plan, hk_build *out,
-                                   hk_origin *out_origin) {
+                                   hk_origin *out_origin, hk_text *out_entry) {
   const char *untracked = hk_plan_untracked(plan);
-  if (tiers->directory && !untracked)
+  bool stores = tiers->directory || tiers->remote;
+  if (stores && !untracked)
     let_headers_settle(&plan->scan);
   hk_status status = compile(tiers, plan, out);
   if (status)
@@ -241,8 +299,8 @@ static hk_status compile_and_store(hk_tiers *tiers, const hk_plan *plan, hk_buil
     hk_notice_error(tiers->counters, HK_STAT_UNTRACKED, "'%s' cannot be stored",
                     plan->request.name);
     *out_origin = HK_ORIGIN_UNSURE;
-  } else if (tiers->directory) {
-    store(tiers, plan, out);
+  } else if (stores) {
+    store(tiers, plan, out, out_entry);
   }
   hk_strings_free(&out->files_read);
   return HK_OK;
@@ -273,15 +331,23 @@ hk_status hk_tiers_obtain(hk_tiers *tiers, const hk_plan *plan, bool rebuild, hk
   if (tracked && !rebuild && fetch_exact(tiers, plan, out))
     return HK_OK;
 
-  /* Whoever held the claim before us has probably stored the entry. */
-  hk_store *directory = tracked ? tiers->directory : NULL;
+  /* The claim comes before the lease, so one process speaks to the server for all that share its
+   * directory, and a lease's holder waits for neither. Whoever held the claim before us has
+   * probably stored the entry. */
+  hk_store *directory = tracked ? tiers->directory : NULL, *remote = tracked ? tiers->remote : NULL;
   hk_claim claim = directory ? directory->operations->claim(directory, &plan->key) : (hk_claim){0};
+  hk_turn turn = {0};
+  hk_text entry = {0};
   hk_status status = HK_OK;
-  if (rebuild || !fetch(tiers, directory, plan, true, out)) {
+  if (rebuild || !(fetch(tiers, directory, plan, true, out) ||
+                   (remote && download_in_turn(tiers, plan, &turn, out)))) {
     *out_origin = HK_ORIGIN_COMPILER;
-    status = compile_and_store(tiers, plan, out, out_origin);
+    status = compile_and_store(tiers, plan, out, out_origin, &entry);
     hk_probes_doubt(&tiers->probes); /* a compile is no part of a burst of hits */
   }
+  if (remote)
+    hk_remote_finish(remote, &plan->key, &turn, &entry);
+  hk_text_free(&entry);
   if (directory)
     directory->operations->release(directory, claim);
   return status;

@@ -1,6 +1,6 @@
-/* Where an artifact comes from when memory lacks it: the directory, the bundles, or the compiler.
- * Trouble with a store is a miss, a counter and a notice, never a failure. Call all of this without
- * the miss mutex. */
+/* Where an artifact comes from when memory lacks it: the directory, the bundles, a server, or the
+ * compiler. Trouble with a store is a miss, a counter and a notice, never a failure. Call all of
+ * this without the miss mutex. */
 #ifndef HK_COMPILE_TIERS_H
 #define HK_COMPILE_TIERS_H
 
@@ -11,6 +11,7 @@ typedef struct hk_tiers {
   hk_store *directory; /* or NULL */
   hk_store **bundles;
   size_t bundle_count;
+  hk_store *remote; /* or NULL */
 
   hk_probes probes;
   hk_files files;

@@ -6,7 +6,7 @@
 
 #include <hkcache/hk.h>
 
-#define HK_STAT_COUNT (HK_STAT_NODE_UPDATES + 1)
+#define HK_STAT_COUNT (HK_STAT_REMOTE_SKIPS + 1)
 
 typedef struct hk_counters {
   _Atomic uint64_t values[HK_STAT_COUNT];

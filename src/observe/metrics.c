@@ -33,6 +33,10 @@ static const struct {
     [HK_STAT_GRAPHS_BUILT] = {"graphs_built_total", "Graphs made for batches."},
     [HK_STAT_GRAPH_REPLAYS] = {"graph_replays_total", "Batches launched as a graph."},
     [HK_STAT_NODE_UPDATES] = {"node_updates_total", "Nodes given new arguments or sizes."},
+    [HK_STAT_REMOTE_WRITES] = {"remote_writes_total", "Entries uploaded to the server."},
+    [HK_STAT_REMOTE_WAITS] = {"remote_waits_total", "Misses that waited for a lease."},
+    [HK_STAT_REMOTE_ERRORS] = {"remote_errors_total", "Requests to the server that failed."},
+    [HK_STAT_REMOTE_SKIPS] = {"remote_skips_total", "Reads and uploads that were left out."},
 };
 
 _Static_assert(HK_LENGTH(metrics) == HK_STAT_COUNT, "each counter needs a name");

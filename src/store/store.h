@@ -1,4 +1,4 @@
-/* A place that keeps entries by key: a directory or a bundle.
+/* A place that keeps entries by key: a directory, a bundle or a server.
  *
  * Stores move bytes and judge nothing: the caller decodes what it reads. Any thread may call any
  * operation, without the miss mutex. A failure sets the thread's error and nothing else; the caller
@@ -27,7 +27,7 @@ typedef struct hk_store_operations {
                     void *user);
   void (*close)(hk_store *store);
 
-  /* The rest is NULL in a store that is read-only. */
+  /* The rest is NULL in a store that is read-only. A server has leases in place of claims. */
 
   /* Publishes the entry atomically, over any that has the key. */
   hk_status (*write)(hk_store *store, const hk_store_key *key, const void *bytes, size_t size);
@@ -40,7 +40,7 @@ typedef struct hk_store_operations {
 /* The first member of each kind's own struct. */
 struct hk_store {
   const hk_store_operations *operations;
-  const char *name; /* its path, for messages */
+  const char *name; /* its path or address, for messages */
 };
 
 #endif

@@ -15,6 +15,8 @@
 #include <unistd.h>
 
 #include "backends/cuda/wire.h"
+#include "base/environment.h"
+#include "base/file.h"
 #include "base/loader.h"
 
 /* A container may see hundreds of processors, and have the memory for few compilers. */
@@ -45,20 +47,11 @@ static atomic_int running;
 
 /* ---- Starting and stopping ---- */
 
-/* A program that has closed its standard streams must not print into ours. */
-static int above_standard_streams(int fd) {
-  if (fd < 0 || fd > STDERR_FILENO)
-    return fd;
-  int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  close(fd);
-  return moved;
-}
-
 static int open_image(void) {
   int fd = memfd_create("hkcache-nvrtc", MFD_CLOEXEC | MFD_EXEC);
   if (fd < 0 && errno == EINVAL) /* before Linux 6.3 */
     fd = memfd_create("hkcache-nvrtc", MFD_CLOEXEC);
-  fd = above_standard_streams(fd);
+  fd = hk_fd_above_streams(fd);
   size_t size = (uintptr_t)hk_nvrtc_server_image_end - (uintptr_t)hk_nvrtc_server_image;
   if (fd < 0 || write(fd, hk_nvrtc_server_image, size) == (ssize_t)size)
     return fd;
@@ -73,11 +66,14 @@ static bool spawn(int image, int socket, pid_t *out) {
     return false;
   char path[32], name[] = "hkcache-nvrtc";
   snprintf(path, sizeof path, "/proc/self/fd/%d", image);
+  const char **environment = hk_environment_for_child((const char *const[]){NULL});
   bool started =
-      posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
+      environment && posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
       posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) == 0 &&
       posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO) == 0 &&
-      posix_spawn(out, path, &actions, NULL, (char *[]){name, NULL}, environ) == 0;
+      posix_spawn(out, path, &actions, NULL, (char *[]){name, NULL}, (char *const *)environment) ==
+          0;
+  free(environment);
   posix_spawn_file_actions_destroy(&actions);
   return started;
 }
@@ -86,7 +82,7 @@ static bool connect_to_new_process(server *s) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
     return false;
-  int ours = above_standard_streams(ends[0]), theirs = above_standard_streams(ends[1]);
+  int ours = hk_fd_above_streams(ends[0]), theirs = hk_fd_above_streams(ends[1]);
   int image = open_image();
   pid_t pid = 0;
   bool started = ours >= 0 && theirs >= 0 && image >= 0 && spawn(image, theirs, &pid);
@@ -164,7 +160,8 @@ bool hk_nvrtc_server_is_running(void) {
 static bool follow_environment(server *s) {
   hk_text now = {0};
   for (char **variable = environ; variable && *variable; variable++)
-    hk_text_append(&now, *variable, strlen(*variable) + 1);
+    if (!hk_environment_is_secret(*variable))
+      hk_text_append(&now, *variable, strlen(*variable) + 1);
   if (now.failed || now.size != s->environment.size ||
       memcmp(hk_text_string(&now), hk_text_string(&s->environment), now.size) != 0)
     stop(s);

@@ -5,36 +5,9 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-static size_t count_strings(const char *const *strings) {
-  size_t count = 0;
-  while (strings && strings[count])
-    count++;
-  return count;
-}
-
-static bool is_overridden(const char *variable, const char *const *overrides) {
-  for (; *overrides; overrides++)
-    if (strncmp(variable, *overrides, strcspn(*overrides, "=") + 1) == 0)
-      return true;
-  return false;
-}
-
-/* The array is new; the strings are borrowed. */
-static const char **merge_environment(const char *const *overrides) {
-  const char *const *inherited = (const char *const *)environ;
-  size_t inherited_count = count_strings(inherited), count = count_strings(overrides);
-  const char **merged = calloc(inherited_count + count + 1, sizeof *merged);
-  if (!merged)
-    return NULL;
-  memcpy(merged, overrides, count * sizeof *merged);
-  for (size_t i = 0; i < inherited_count; i++)
-    if (!is_overridden(inherited[i], overrides))
-      merged[count++] = inherited[i];
-  return merged;
-}
+#include "base/environment.h"
 
 static int set_descriptors(posix_spawn_file_actions_t *actions, const char *log_path) {
   int error = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -90,7 +63,7 @@ static int spawn(const hk_command *command, const char **environment, pid_t *out
 
 int hk_process_run(const hk_command *command, hk_ending *out) {
   *out = (hk_ending){0};
-  const char **environment = merge_environment(command->variables);
+  const char **environment = hk_environment_for_child(command->variables);
   if (!environment)
     return ENOMEM;
   pid_t child;

@@ -1,0 +1,15 @@
+/* The environment of the programs that the library starts. They get no secret: a compiler runs
+ * plug-ins and wrappers, and may log its environment or send it to a build farm. */
+#ifndef HK_BASE_ENVIRONMENT_H
+#define HK_BASE_ENVIRONMENT_H
+
+#include <stdbool.h>
+
+/* `variable` is "NAME=value". */
+bool hk_environment_is_secret(const char *variable);
+
+/* This process's variables but the secret ones, under `overrides`; both lists end with a NULL. The
+ * caller frees the array, and the strings are borrowed. NULL if out of memory. */
+const char **hk_environment_for_child(const char *const *overrides);
+
+#endif

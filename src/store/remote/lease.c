@@ -1,0 +1,172 @@
+/* Leases that this process holds, and the thread that renews and releases them. A lease is a key on
+ * the server that holds its owner's random token, and expires. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/lock.h"
+#include "store/remote/deadline.h"
+#include "store/remote/state.h"
+#include "store/wire.h"
+
+/* A lease that was evicted, or lost in a restart, is taken again if nobody else has. */
+static const char renew_script[] =
+    "if redis.call('GET',KEYS[1])==ARGV[1] then return redis.call('PEXPIRE',KEYS[1],ARGV[2]) end "
+    "return redis.call('SET',KEYS[1],ARGV[1],'NX','PX',ARGV[2])";
+static const char release_script[] =
+    "if redis.call('GET',KEYS[1])==ARGV[1] then return redis.call('DEL',KEYS[1]) end return 0";
+
+typedef struct lease {
+  hk_remote_name name;
+  char token[33], length[24];
+  uint64_t serial;
+  /* Guarded by the miss mutex: */
+  int64_t due; /* when to renew it */
+  bool is_ending;
+  hk_list link;
+} lease;
+
+/* ---- Requests ---- */
+
+static lease lease_for(const hk_remote *remote, const hk_store_key *key) {
+  lease made = {.name = hk_name_of_lease(key)};
+  snprintf(made.token, sizeof made.token, "%016" PRIx64 "%016" PRIx64, hk_wire_nonce(),
+           hk_wire_nonce());
+  snprintf(made.length, sizeof made.length, "%" PRId64, remote->lease);
+  return made;
+}
+
+static hk_status acquire(hk_remote *remote, const lease *l, bool *out_granted) {
+  const hk_query query = {.words = {"SET", l->name.text, l->token, "NX", "PX", l->length}};
+  hk_reply reply;
+  hk_status status = hk_link_ask(&remote->link, HK_PURPOSE_WRITE, &query, &reply);
+  *out_granted = !status && reply.kind != HK_REPLY_NIL;
+  hk_reply_free(&reply);
+  return status;
+}
+
+static hk_status run_script(hk_remote *remote, const lease *l, hk_purpose purpose) {
+  const char *script = purpose == HK_PURPOSE_RENEW ? renew_script : release_script;
+  const hk_query query = {.words = {"EVAL", script, "1", l->name.text, l->token, l->length}};
+  return hk_link_ask(&remote->link, purpose, &query, NULL);
+}
+
+hk_status hk_remote_try_lease(hk_store *store) {
+  hk_remote *remote = hk_remote_of(store);
+  const lease trial = lease_for(remote, &(hk_store_key){0});
+  bool granted;
+  hk_status status = acquire(remote, &trial, &granted);
+  if (!status)
+    status = run_script(remote, &trial, HK_PURPOSE_RENEW);
+  return status ? status : run_script(remote, &trial, HK_PURPOSE_RELEASE);
+}
+
+/* ---- The keeper ---- */
+
+static lease *lease_at(hk_list *link) {
+  return HK_CONTAINER(link, lease, link);
+}
+
+/* So two renewals in a row may be late or lost. */
+static int64_t next_renewal(const hk_remote *remote) {
+  return hk_now_ms() + remote->lease / 4;
+}
+
+static lease *most_urgent(hk_remote *remote) {
+  lease *first = NULL;
+  HK_LIST_FOR_EACH (link, &remote->leases)
+    if (!first || lease_at(link)->due < first->due)
+      first = lease_at(link);
+  return first;
+}
+
+static void *keep(void *argument) {
+  hk_remote *remote = argument;
+  hk_lock();
+  for (lease *l; (l = most_urgent(remote));) {
+    if (hk_now_ms() < l->due) {
+      hk_remote_sleep(l->due);
+      continue;
+    }
+    bool releases = l->is_ending;
+    l->due = next_renewal(remote);
+    hk_unlock();
+    hk_status status = run_script(remote, l, releases ? HK_PURPOSE_RELEASE : HK_PURPOSE_RENEW);
+    if (status && status != HK_ERROR_STALE)
+      hk_remote_note(&remote->store, status, releases ? "release a lease on" : "renew a lease on");
+    hk_lock();
+    if (releases) {
+      hk_list_remove(&l->link);
+      free(l);
+      hk_remote_wake();
+    }
+  }
+  hk_remote_leave(remote, &remote->has_keeper);
+  return NULL;
+}
+
+/* ---- Holding ---- */
+
+static hk_status hand_to_keeper(hk_remote *remote, const lease *granted, uint64_t *out) {
+  static uint64_t serials;
+  lease *l = malloc(sizeof *l);
+  if (!l)
+    return hk_fail_memory();
+  *l = *granted;
+  l->due = next_renewal(remote);
+  hk_lock();
+  int error = hk_remote_start(remote, keep, &remote->has_keeper);
+  if (!error) {
+    *out = l->serial = ++serials;
+    hk_list_append(&remote->leases, &l->link);
+  }
+  hk_unlock();
+  if (!error)
+    return HK_OK;
+  free(l);
+  return hk_fail_errno(error, "cannot start a thread to renew it");
+}
+
+hk_status hk_lease_take(hk_remote *remote, const hk_store_key *key, uint64_t *out) {
+  *out = 0;
+  const lease wanted = lease_for(remote, key);
+  bool granted;
+  hk_status status = acquire(remote, &wanted, &granted);
+  if (granted && (status = hand_to_keeper(remote, &wanted, out)))
+    (void)run_script(remote, &wanted, HK_PURPOSE_RELEASE);
+  return status;
+}
+
+static lease *find(hk_remote *remote, uint64_t serial) {
+  HK_LIST_FOR_EACH (link, &remote->leases)
+    if (lease_at(link)->serial == serial)
+      return lease_at(link);
+  return NULL;
+}
+
+bool hk_lease_is_held(hk_remote *remote, uint64_t serial) {
+  return find(remote, serial) != NULL;
+}
+
+void hk_lease_end(hk_remote *remote, uint64_t serial) {
+  lease *l = find(remote, serial);
+  if (!l)
+    return;
+  l->is_ending = true;
+  l->due = 0;
+  hk_remote_wake();
+}
+
+bool hk_leases_are_ending(hk_remote *remote) {
+  HK_LIST_FOR_EACH (link, &remote->leases)
+    if (lease_at(link)->is_ending)
+      return true;
+  return false;
+}
+
+void hk_leases_forget(hk_remote *remote) {
+  HK_LIST_FOR_EACH (link, &remote->leases)
+    free(lease_at(link));
+  hk_list_init(&remote->leases);
+}
