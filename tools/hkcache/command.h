@@ -23,7 +23,7 @@ typedef struct command {
 
 extern const command stats_command, list_command, show_command, extract_command, verify_command,
     prune_command, clear_command, compile_command, bundle_command, doctor_command, gate_command,
-    profile_command;
+    profile_command, push_command, pull_command, keygen_command;
 
 /* getopt_long for a subcommand. `letters` begins with ':' or "+:", and options that have no letter
  * count from OPTION_FIRST. A bad option is complained of, and gives OPTION_BAD. */

@@ -133,8 +133,10 @@ static bool open_cache(const char *dir, hk_cache **out) {
   hk_settings_free(&settings);
   if (!setting)
     return usable && COMMAND_FAIL("out of memory");
-  /* No bundle: a hit there would leave the directory without the entry. */
-  hk_status status = hk_cache_create((const char *const[]){setting, "bundle=", NULL}, out);
+  /* No bundle: a hit there would leave the directory without the entry. No server: what is to go
+   * there is pushed, once it is known to hold the kernels that were asked for. */
+  hk_status status = hk_cache_create(
+      (const char *const[]){setting, "bundle=", "remote=", "remote_key=", NULL}, out);
   free(setting);
   return !status || command_fail_library();
 }

@@ -14,9 +14,8 @@ static const char help[] =
     "Usage: hkcache doctor [OPTION...]\n"
     "\n"
     "Checks the HKCACHE_ variables, each target and its compiler (by running a small kernel), the\n"
-    "instruction counter, the cache directory and the bundles, and says what to fix. It leaves "
-    "the\n"
-    "cache as it is.\n"
+    "instruction counter, the cache directory, the bundles, and the server and its key. It says\n"
+    "what to fix, and leaves the cache as it is.\n"
     "\n" DIR_HELP JSON_HELP "\n"
     "Exit status: 0 no problem, 1 problems, 2 bad arguments. A missing GPU is only a note.\n"
     "\n"
@@ -72,6 +71,7 @@ static void check_all(doctor *d, const char *dir) {
   doctor_check_targets(d, &settings);
   doctor_check_directory(d, &settings);
   doctor_check_bundles(d, &settings);
+  doctor_check_remote(d, &settings);
   hk_settings_free(&settings);
 }
 

@@ -8,10 +8,10 @@
 
 #include "command.h"
 
-static const command *const commands[] = {&stats_command,   &list_command,    &show_command,
-                                          &extract_command, &verify_command,  &prune_command,
-                                          &clear_command,   &compile_command, &bundle_command,
-                                          &doctor_command,  &gate_command,    &profile_command};
+static const command *const commands[] = {
+    &stats_command, &list_command,   &show_command,    &extract_command, &verify_command,
+    &prune_command, &clear_command,  &compile_command, &bundle_command,  &push_command,
+    &pull_command,  &keygen_command, &doctor_command,  &gate_command,    &profile_command};
 #define COMMAND_COUNT (sizeof commands / sizeof commands[0])
 
 static void print_usage(FILE *to) {

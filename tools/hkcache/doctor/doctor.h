@@ -27,5 +27,6 @@ void doctor_check_environment(doctor *d);
 void doctor_check_targets(doctor *d, const hk_settings *settings);
 void doctor_check_directory(doctor *d, const hk_settings *settings);
 void doctor_check_bundles(doctor *d, const hk_settings *settings);
+void doctor_check_remote(doctor *d, const hk_settings *settings);
 
 #endif

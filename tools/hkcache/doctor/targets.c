@@ -110,7 +110,8 @@ static int check_devices(const trial *t, const char *backend) {
 void doctor_check_targets(doctor *d, const hk_settings *settings) {
   trial t = {.d = d, .settings = settings};
   /* With no store, the compiler has to run. */
-  if (hk_cache_create((const char *const[]){"dir=", "bundle=", NULL}, &t.cache) ||
+  if (hk_cache_create((const char *const[]){"dir=", "bundle=", "remote=", "remote_key=", NULL},
+                      &t.cache) ||
       hk_def_create(&source, &kernel_entry, 1, &t.def)) {
     doctor_report(d, VERDICT_PROBLEM, "targets", "%s", hk_last_error());
   } else {

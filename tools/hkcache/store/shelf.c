@@ -22,12 +22,13 @@ static bool open_directory(const shelf_options *options, shelf *out) {
     return command_fail_library();
   const char *path = out->store->name;
   struct stat info;
-  if (stat(path, &info) != 0)
+  bool exists = stat(path, &info) == 0;
+  if (!exists && !(errno == ENOENT && options->may_create))
     return errno == ENOENT ? COMMAND_FAIL("'%s' does not exist: nothing has been stored there, or "
                                           "the path is wrong; check %s",
                                           path, options->dir ? "the argument" : "HKCACHE_DIR")
                            : COMMAND_FAIL("cannot open '%s': %s", path, strerror(errno));
-  if (!S_ISDIR(info.st_mode))
+  if (exists && !S_ISDIR(info.st_mode))
     return COMMAND_FAIL("'%s' is not a directory; %s", path,
                         options->needs_directory ? "name the cache directory"
                                                  : "if it is a bundle, pass it with --bundle");
@@ -102,15 +103,7 @@ const char *entry_state_name(entry_state state) {
   return names[state];
 }
 
-static entry_state read_and_decode(const shelf *from, entry *out) {
-  const hk_store_key *key = &out->item->key;
-  bool found = false;
-  if (from->is_bundle ? from->store->operations->read(from->store, key, &out->bytes, &found)
-                      : hk_upkeep_read(from->store, key, &out->bytes, &found))
-    return ENTRY_UNREADABLE;
-  if (!found)
-    return ENTRY_GONE;
-  out->item->size = out->bytes.size;
+entry_state entry_decode(const hk_store_key *key, entry *out) {
   hk_record record;
   switch (hk_record_decode(hk_text_string(&out->bytes), out->bytes.size, key, &record)) {
   case HK_OK:
@@ -123,6 +116,18 @@ static entry_state read_and_decode(const shelf *from, entry *out) {
   default:
     return ENTRY_UNREADABLE;
   }
+}
+
+static entry_state read_and_decode(const shelf *from, entry *out) {
+  const hk_store_key *key = &out->item->key;
+  bool found = false;
+  if (from->is_bundle ? from->store->operations->read(from->store, key, &out->bytes, &found)
+                      : hk_upkeep_read(from->store, key, &out->bytes, &found))
+    return ENTRY_UNREADABLE;
+  if (!found)
+    return ENTRY_GONE;
+  out->item->size = out->bytes.size;
+  return entry_decode(key, out);
 }
 
 void entry_load(const shelf *from, shelf_item *item, entry *out) {

@@ -49,6 +49,7 @@ enum {
 typedef struct shelf_options {
   const char *dir, *bundle;
   bool needs_directory; /* a bundle will not do */
+  bool may_create;      /* the directory need not exist yet */
   bool json;
   hk_strings backends, architectures, kernels;
 } shelf_options;
@@ -118,6 +119,8 @@ typedef struct entry {
 const char *entry_state_name(entry_state state);
 /* If it is neither sound nor gone, hk_last_error() says why. The caller frees `out`. */
 void entry_load(const shelf *from, shelf_item *item, entry *out);
+/* Fills the record from the bytes. */
+entry_state entry_decode(const hk_store_key *key, entry *out);
 void entry_free(entry *loaded);
 
 /* Its code is what a generator made, its generated text the metadata, and its log the format. */
