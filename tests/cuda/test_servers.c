@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,13 +17,15 @@
 #include "cuda/shared.h"
 #include "target/target.h"
 
-static atomic_int spawns, own_compiles, last_pid;
+static atomic_int spawns, own_compiles, last_pid, secrets_passed;
 static bool refuses_spawns, is_busy;
 static __typeof__(nvrtcCompileProgram) *real_compile;
 
 int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *file_actions,
                 const posix_spawnattr_t *attrp, char *const argv[], char *const envp[]) {
   spawns++;
+  for (char *const *variable = envp; *variable; variable++)
+    secrets_passed += strstr(*variable, "hunter2") != NULL;
   __typeof__(posix_spawn) *real = (__typeof__(posix_spawn) *)dlsym(RTLD_NEXT, "posix_spawn");
   int error = refuses_spawns ? EACCES : real(pid, path, file_actions, attrp, argv, envp);
   last_pid = error ? 0 : *pid;
@@ -250,6 +253,15 @@ static void a_changed_environment_restarts_the_server(void **state) {
   assert_int_equal(own_compiles, 0);
 }
 
+static void a_server_gets_no_secret(void **state) {
+  fixture *f = begin(state, "threads=2");
+  fixture_setenv(f, "HKCACHE_REMOTE", "unix://:hunter2@/none");
+  fixture_setenv(f, "HKCACHE_REMOTE_KEY", "hunter2");
+  assert_answers(run_pair(f, "-DANSWER=1", stop_being_a_worker), 1, 1);
+  assert_true(spawns > 0);
+  assert_int_equal(secrets_passed, 0);
+}
+
 static void kill_server(void) {
   if (last_pid > 0)
     kill(last_pid, SIGKILL);
@@ -279,6 +291,7 @@ int main(void) {
       CUDA_TEST(a_server_makes_what_the_process_makes),
       CUDA_TEST(a_server_follows_the_working_directory),
       CUDA_TEST(a_changed_environment_restarts_the_server),
+      CUDA_TEST(a_server_gets_no_secret),
       CUDA_TEST(a_killed_server_costs_no_compile),
       CUDA_TEST(paths_of_this_process_stay_in_it),
   };

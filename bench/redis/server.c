@@ -1,0 +1,164 @@
+#include "server.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { NOT_FOUND = 127, TRIES = 5, PATIENCE_MS = 60000 };
+
+int redis_bind_loopback(int *out_port) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  socklen_t size = sizeof address;
+  int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, size) != 0 ||
+                  getsockname(fd, (struct sockaddr *)&address, &size) != 0)) {
+    close(fd);
+    return -1;
+  }
+  *out_port = ntohs(address.sin_port);
+  return fd;
+}
+
+/* Debian's redis-server is a link to redis-check-rdb, which acts by the name that it is given. */
+static void become_server(pid_t parent, const char *program, char *const *arguments) {
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+    _exit(EXIT_FAILURE);
+  execvp(program ? program : "redis-server", arguments);
+  if (!program)
+    execvp("redis-check-rdb", arguments);
+  _exit(NOT_FOUND);
+}
+
+static bool connect_control(redis_server *server) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  memcpy(address.sun_path, server->socket, sizeof address.sun_path);
+  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+    server->control = fdopen(fd, "r");
+  if (fd >= 0 && !server->control)
+    close(fd);
+  return server->control != NULL;
+}
+
+static redis_start start_once(const char *directory, redis_server *server) {
+  int holder = redis_bind_loopback(&server->port);
+  if (holder < 0)
+    return REDIS_FAILED;
+  close(holder);
+  char port[16];
+  snprintf(port, sizeof port, "%d", server->port);
+  const char *arguments[] = {"redis-server", "--bind",       "127.0.0.1", "--port",  port,
+                             "--unixsocket", server->socket, "--dir",     directory, "--logfile",
+                             "redis.log",    "--save",       "",          NULL};
+  const char *program = getenv("HK_TEST_REDIS");
+  pid_t parent = getpid(), pid = fork();
+  if (pid == 0)
+    become_server(parent, program, (char *const *)arguments);
+  if (pid < 0)
+    return REDIS_FAILED;
+  server->pid = pid;
+  for (int waited = 0, status; waited < PATIENCE_MS; waited++, usleep(1000)) {
+    if (connect_control(server))
+      return redis_server_ask(server, "PING") ? REDIS_STARTED : REDIS_FAILED;
+    if (waitpid(pid, &status, WNOHANG) == pid) {
+      server->pid = 0;
+      return WIFEXITED(status) && WEXITSTATUS(status) == NOT_FOUND ? REDIS_ABSENT : REDIS_FAILED;
+    }
+  }
+  return REDIS_FAILED;
+}
+
+/* Another process may take the port between our choice and the server's start. */
+redis_start redis_server_start(const char *directory, redis_server *out) {
+  *out = (redis_server){0};
+  if (snprintf(out->socket, sizeof out->socket, "%s/redis.sock", directory) >=
+      (int)sizeof out->socket)
+    return REDIS_FAILED;
+  redis_start result = REDIS_FAILED;
+  for (int i = 0; i < TRIES && result == REDIS_FAILED; i++)
+    if ((result = start_once(directory, out)) != REDIS_STARTED)
+      redis_server_stop(out);
+  return result;
+}
+
+void redis_server_stop(redis_server *server) {
+  if (server->pid) {
+    kill(server->pid, SIGKILL);
+    waitpid(server->pid, NULL, 0);
+  }
+  if (server->control)
+    fclose(server->control);
+  free(server->reply);
+  server->pid = 0;
+  server->control = NULL;
+  server->reply = NULL;
+}
+
+/* ---- Asking ---- */
+
+static bool put(redis_server *server, const void *bytes, size_t size) {
+  return send(fileno(server->control), bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+static bool put_count(redis_server *server, char kind, size_t count) {
+  char line[32];
+  return put(server, line, (size_t)snprintf(line, sizeof line, "%c%zu\r\n", kind, count));
+}
+
+static bool put_word(redis_server *server, const void *bytes, size_t size) {
+  return put_count(server, '$', size) && put(server, bytes, size) && put(server, "\r\n", 2);
+}
+
+/* NULL for an error. */
+static char *take_reply(FILE *from, size_t *out_size) {
+  char line[1024];
+  if (!fgets(line, sizeof line, from) || *line == '-')
+    return NULL;
+  long count = strtol(line + 1, NULL, 10);
+  *out_size = 0;
+  if (*line == '+' || *line == ':')
+    return strndup(line + 1, *out_size = strcspn(line + 1, "\r"));
+  if (count < 0 || (*line == '*' && !count))
+    return strdup("");
+  if (*line == '*') {
+    char *first = take_reply(from, out_size);
+    for (size_t unused; --count;)
+      free(take_reply(from, &unused));
+    return first;
+  }
+  char *text = malloc((size_t)count + 2);
+  if (!text || fread(text, (size_t)count + 2, 1, from) != 1) {
+    free(text);
+    return NULL;
+  }
+  text[ *out_size = (size_t)count] = '\0';
+  return text;
+}
+
+const char *redis_server_send(redis_server *server, const char *const *words, const void *bytes,
+                              size_t size) {
+  size_t count = 0;
+  while (words[count])
+    count++;
+  bool sent = put_count(server, '*', count + (bytes != NULL));
+  for (size_t i = 0; i < count; i++)
+    sent = sent && put_word(server, words[i], strlen(words[i]));
+  sent = sent && (!bytes || put_word(server, bytes, size));
+  free(server->reply);
+  return server->reply = sent ? take_reply(server->control, &server->reply_size) : NULL;
+}
+
+long long redis_server_figure(redis_server *server, const char *label) {
+  const char *info = redis_server_ask(server, "INFO", "ALL");
+  if (!info)
+    return -1;
+  const char *line = strstr(info, label);
+  return line ? strtoll(line + strlen(label), NULL, 10) : 0;
+}

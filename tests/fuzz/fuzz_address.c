@@ -1,0 +1,19 @@
+/* Any text is refused, or gives a name that leads to the same server and holds no login. */
+#include "fuzz.h"
+#include "store/remote/address.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  char *url = strndup((const char *)data, size);
+  check(url);
+  hk_address first, again;
+  hk_status status = hk_address_parse(url, &first);
+  check(status == HK_OK || status == HK_ERROR_INVALID);
+  if (!status) {
+    check(!*first.host != !*first.path);
+    check(hk_address_parse(first.name, &again) == HK_OK && !again.has_login);
+    check(!strcmp(first.host, again.host) && !strcmp(first.path, again.path));
+    check(first.port == again.port && first.database == again.database);
+  }
+  free(url);
+  return 0;
+}

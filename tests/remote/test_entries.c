@@ -1,0 +1,295 @@
+/* What goes to a healthy server, and what is accepted from it. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "remote/harness.h"
+#include "store/samples.h"
+
+enum { TAG_BYTES = 32 };
+
+static hk_text value_of(const char *name) {
+  hk_text value = {0};
+  ask("GET", name);
+  hk_text_append(&value, server.reply, server.reply_size);
+  return value;
+}
+
+static void set_value(const char *name, const void *bytes, size_t size) {
+  must_send(LIST("SET", name), bytes, size);
+}
+
+static bool file_holds(const char *path, const char *word) {
+  hk_text text = must_read(path);
+  bool holds = memmem(hk_text_string(&text), text.size, word, strlen(word)) != NULL;
+  hk_text_free(&text);
+  return holds;
+}
+
+static void a_hit_is_one_request_and_fills_the_directory(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 1);
+  assert_string_equal(any_name("lease"), "");
+  long long before = figure("total_commands_processed:");
+  assert_downloads(f, 1, LIST("miss_log=misses"));
+  assert_int_equal(figure("total_commands_processed:") - before, 2); /* the first INFO is one */
+  assert_int_equal(count(f, HK_STAT_DISK_HITS) + count(f, HK_STAT_REMOTE_WRITES), 0);
+  assert_true(file_holds("misses", "remote"));
+
+  long long connections = figure("total_connections_received:");
+  join(f, NULL);
+  run_value(f, 1);
+  assert_int_equal(count(f, HK_STAT_DISK_HITS), 1);
+  assert_int_equal(figure("total_connections_received:"), connections);
+}
+
+static void it_works_without_a_directory(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, LIST("dir="));
+  assert_int_equal(count_files("cache"), 0);
+  assert_downloads(f, 1, NULL);
+  assert_compiles_afresh(f, 2, NULL);
+  assert_downloads(f, 2, LIST("dir="));
+}
+
+static void assert_is_replaced(fixture *f, const char *cause) {
+  assert_compiles_afresh(f, 1, NULL);
+  assert_notice(f, HK_STAT_DAMAGED, cause);
+  assert_int_equal(count(f, HK_STAT_DAMAGED), 1);
+  assert_int_equal(count(f, HK_STAT_LOADS), 1);
+  assert_downloads(f, 1, NULL);
+}
+
+static void altered_entries_are_never_loaded_and_are_replaced(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 2, NULL);
+  hk_text other = value_of(any_name("entry"));
+  ask("FLUSHALL");
+  assert_compiles_afresh(f, 1, NULL);
+  const char *name = any_name("entry");
+  hk_text value = value_of(name);
+  char *entry = value.data + TAG_BYTES;
+  size_t size = value.size - TAG_BYTES;
+
+  set_value(name, other.data, other.size);
+  assert_is_replaced(f, "tag is wrong");
+  set_value(name, entry, size);
+  assert_is_replaced(f, "tag is wrong");
+  set_value(name, "", 0);
+  assert_is_replaced(f, "too short");
+  ask("DEL", name);
+  ask("RPUSH", name, "x");
+  assert_is_replaced(f, "not a string");
+
+  /* Another kernel's code under this key, with a right checksum: only the tag tells. */
+  memcpy(other.data + TAG_BYTES + 12, entry + 12, sizeof(hk_store_key));
+  reseal(other.data + TAG_BYTES, other.size - TAG_BYTES);
+  memcpy(other.data, value.data, TAG_BYTES);
+  set_value(name, other.data, other.size);
+  join_afresh(f, LIST("remote_key=", "remote_trust=1"));
+  check_disk_run(f, &(disk_run){.text = text_for(1)}, 2);
+  assert_is_replaced(f, "tag is wrong");
+  hk_text_free(&other);
+  hk_text_free(&value);
+}
+
+static void only_the_same_key_is_believed(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, LIST("remote_key=", "remote_trust=1"));
+  assert_downloads(f, 1, LIST("remote_key=", "remote_trust=1"));
+  assert_is_replaced(f, "no tag");
+  assert_compiles_afresh(f, 1, LIST(text_of("remote_key=%s", OTHER_KEY), "remote_trust=1"));
+  assert_is_replaced(f, "another remote_key");
+}
+
+static void an_authentic_entry_that_does_not_load_is_replaced(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  hk_text entry = must_read(list_entries(f).paths[0]);
+  hk_record record;
+  assert_ok(hk_record_decode(entry.data, entry.size, NULL, &record));
+  memset(record.build.code.data, 'x', record.build.code.size);
+  hk_text_free(&entry);
+  assert_ok(hk_record_encode(&record, &entry));
+  hk_store *store = open_store(NULL, NULL);
+  assert_ok(store->operations->write(store, &record.key, entry.data, entry.size));
+  store->operations->close(store);
+  hk_record_free(&record);
+  hk_text_free(&entry);
+
+  join_afresh(f, NULL);
+  run_value(f, 1);
+  assert_notice(f, HK_STAT_DAMAGED, "does not load");
+  assert_downloads(f, 1, NULL);
+}
+
+static void machines_with_other_headers_share_a_server(void **state) {
+  fixture *f = enter_with_server(state);
+  for (int round = 0; round < 4; round++) {
+    const char *folder = text_of("machine%d", round);
+    put(text_of("%s/value.h", folder), text_of("#define VALUE %d\n", round % 2));
+    join_afresh(f, NULL);
+    check_disk_run(f,
+                   &(disk_run){.text = "#include <value.h>\n" VALUE_TEXT,
+                               .options = OPTIONS(text_of("-I%s", folder))},
+                   round % 2);
+    assert_int_equal(count(f, HK_STAT_REMOTE_HITS), round >= 2);
+  }
+  assert_string_equal(ask("DBSIZE"), "2");
+}
+
+static void another_toolchain_misses(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  const char *wrapper = write_script(f->directory, "wrapper", "#!/bin/sh\nexec cc \"$@\"\n");
+  assert_compiles_afresh(f, 1, LIST(text_of("cc=%s", wrapper)));
+  assert_string_equal(ask("DBSIZE"), "2");
+}
+
+static void failures_and_untracked_kernels_leave_nothing(void **state) {
+  fixture *f = enter_with_server(state);
+  join(f, NULL);
+  assert_fails(try_lookup(define_disk_run(f, &(disk_run){.text = VALUE_TEXT}), f->target, NULL),
+               HK_ERROR_COMPILE, "VALUE");
+  wait_until(!*any_name("lease"));
+  check_disk_run(f, &(disk_run){.text = "#define VALUE sizeof __TIME__\n" VALUE_TEXT}, 9);
+  hk_cache_destroy(f->cache);
+  assert_string_equal(ask("DBSIZE"), "0");
+  assert_int_equal(figure("cmdstat_set:calls="), 1);
+}
+
+static void logins_databases_sockets_and_names(void **state) {
+  fixture *f = enter_with_server(state);
+  /* The rights that docs/clusters.md gives. */
+  ask("ACL", "SETUSER", "rank", "on", ">p@ss/word", "~hkcache:*", "+select", "+get", "+set", "+del",
+      "+pexpire", "+eval");
+  ask("CONFIG", "SET", "requirepass", "hunter2");
+  const char *tcp = text_of("127.0.0.1:%d", server.port);
+  server_url = text_of("redis://rank:p%%40ss%%2Fword@%s/3", tcp);
+  assert_compiles_afresh(f, 1, NULL);
+  assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 0);
+  assert_string_equal(ask("DBSIZE"), "0");
+  server_url = text_of("unix://:hunter2@%s?db=3", server.socket);
+  assert_downloads(f, 1, NULL);
+  server_url = text_of("redis://hunter2@server.test:%d/3", server.port);
+  assert_downloads(f, 1, NULL);
+
+  const char *const refusals[][2] = {{text_of("redis://%s", tcp), "USER:PASSWORD@"},
+                                     {text_of("redis://rank:hunter2@%s", tcp), "refuses the login"},
+                                     {text_of("redis://:hunter2@%s/99", tcp), "out of range"}};
+  for (size_t i = 0; i < LENGTH(refusals); i++) {
+    server_url = refusals[i][0];
+    hk_store *store = open_store(NULL, NULL);
+    assert_fails(try_read(store), HK_ERROR_IO, refusals[i][1]);
+    store->operations->close(store);
+  }
+}
+
+static void a_read_only_cache_sends_only_get(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  ask("ACL", "SETUSER", "reader", "on", ">pw", "~hkcache:*", "+get");
+  server_url = text_of("redis://reader:pw@127.0.0.1:%d", server.port);
+  assert_downloads(f, 1, LIST("remote_read_only=1"));
+  assert_compiles_afresh(f, 2, LIST("remote_read_only=1"));
+  assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 0);
+  assert_string_equal(ask("DBSIZE"), "1");
+}
+
+static void entries_expire(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  assert_in_range(strtol(ask("TTL", any_name("entry")), NULL, 10), 29 * 86400, 30 * 86400);
+  ask("FLUSHALL");
+  assert_compiles_afresh(f, 1, LIST("remote_ttl=0.05"));
+  assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 1);
+  wait_until(!*any_name("entry"));
+  assert_compiles_afresh(f, 1, LIST("remote_ttl=0"));
+  assert_string_equal(ask("TTL", any_name("entry")), "-1");
+}
+
+static void the_cap_holds_both_ways_and_pauses_nothing(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, LIST("remote_max_bytes=1K"));
+  assert_notice(f, HK_STAT_REMOTE_ERRORS, "upload", "remote_max_bytes");
+  assert_string_equal(ask("DBSIZE"), "0");
+  assert_compiles_afresh(f, 1, NULL);
+  const char *name = any_name("entry"),
+             *exact = text_of("remote_max_bytes=%s", ask("STRLEN", name));
+  assert_downloads(f, 1, LIST(exact));
+  ask("SETRANGE", name, "2000000", "x");
+  assert_compiles_afresh(f, 1, LIST("remote_max_bytes=1M"));
+  assert_notice(f, HK_STAT_REMOTE_ERRORS, "remote_max_bytes", "2000001");
+  assert_downloads(f, 1, LIST("remote_max_bytes=1M"));
+}
+
+/* The fixture was made from docs/formats.md, by other code than the library's. */
+static void a_value_of_format_1_is_read_and_written(void **state) {
+  hk_text value = must_read(fixture_path("value-1.bin")), entry = {0};
+  hk_text line = must_read(fixture_path("value-1.name"));
+  const char *name = text_of("%.*s", (int)line.size - 1, line.data);
+  const char *bytes = memcpy((char *)text_of("%*s", (int)value.size, ""), value.data, value.size);
+  size_t size = value.size;
+  hk_text_free(&line);
+  hk_text_free(&value);
+  enter_with_server(state);
+  set_value(name, bytes, size);
+
+  hk_store *store = open_store(NULL, NULL);
+  const hk_store_key key = sample_key(1);
+  bool found = false;
+  assert_ok(store->operations->read(store, &key, &entry, &found));
+  require(found);
+  hk_record record, expected = sample_record(&key);
+  assert_ok(hk_record_decode(entry.data, entry.size, &key, &record));
+  assert_same_record(&record, &expected);
+  ask("FLUSHALL");
+  assert_ok(store->operations->write(store, &key, entry.data, entry.size));
+  ask("GET", name);
+  assert_int_equal(server.reply_size, size);
+  assert_memory_equal(server.reply, bytes, size);
+  store->operations->close(store);
+  hk_record_free(&record);
+  hk_record_free(&expected);
+  hk_text_free(&entry);
+}
+
+static void secrets_reach_no_compiler_and_no_file(void **state) {
+  fixture *f = enter_with_server(state);
+  ask("CONFIG", "SET", "requirepass", "hunter2");
+  fixture_setenv(f, "HKCACHE_REMOTE", text_of("redis://:hunter2@127.0.0.1:%d", server.port));
+  fixture_setenv(f, "HKCACHE_REMOTE_KEY", KEY);
+  fixture_setenv(f, "HK_TEST_BYSTANDER", "passed on");
+  const char *spy = write_script(
+      f->directory, "spy", text_of("#!/bin/sh\nenv >>'%s/seen'\nexec cc \"$@\"\n", f->directory));
+  fixture_reopen(f, LIST(text_of("cc=%s", spy), "dir=cache", "trace=trace", "miss_log=misses",
+                         "metrics=metrics", "remote_timeout=60", "remote_flush=60"));
+  run_value(f, 1);
+  hk_cache_destroy(f->cache);
+  assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 1);
+  assert_true(file_holds("seen", "passed on"));
+  const char *const files[] = {"seen", "trace", "misses", "metrics", list_entries(f).paths[0]};
+  for (size_t i = 0; i < LENGTH(files); i++)
+    assert_false(file_holds(files[i], "hunter2") || file_holds(files[i], KEY));
+  assert_string_equal(getenv("HKCACHE_REMOTE_KEY"), KEY);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      REMOTE_TEST(a_hit_is_one_request_and_fills_the_directory),
+      REMOTE_TEST(it_works_without_a_directory),
+      REMOTE_TEST(altered_entries_are_never_loaded_and_are_replaced),
+      REMOTE_TEST(only_the_same_key_is_believed),
+      REMOTE_TEST(an_authentic_entry_that_does_not_load_is_replaced),
+      REMOTE_TEST(machines_with_other_headers_share_a_server),
+      REMOTE_TEST(another_toolchain_misses),
+      REMOTE_TEST(failures_and_untracked_kernels_leave_nothing),
+      REMOTE_TEST(logins_databases_sockets_and_names),
+      REMOTE_TEST(a_read_only_cache_sends_only_get),
+      REMOTE_TEST(entries_expire),
+      REMOTE_TEST(the_cap_holds_both_ways_and_pauses_nothing),
+      REMOTE_TEST(a_value_of_format_1_is_read_and_written),
+      REMOTE_TEST(secrets_reach_no_compiler_and_no_file),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,215 @@
+/* Servers that are down, slow, full, restarted or not Redis at all. */
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "remote/harness.h"
+#include "remote/mock.h"
+#include "store/remote/deadline.h"
+#include "store/samples.h"
+
+#define BRIEF "remote_timeout=0.1"
+
+static void assert_read_fails(const char *setting, hk_status status, const char *cause) {
+  hk_store *store = open_store(NULL, LIST(setting));
+  int64_t began = hk_now_ms();
+  assert_fails(try_read(store), status, cause);
+  assert_true(hk_now_ms() - began < PATIENCE_MS);
+  store->operations->close(store);
+}
+
+static void every_kind_of_silence_is_bounded(void **state) {
+  enter_with_hiredis(state);
+  mock_start(MOCK_NEVER_ACCEPTS, "");
+  assert_read_fails(BRIEF, HK_ERROR_IO, "connect within remote_timeout");
+  mock_start(MOCK_STALLS, "");
+  assert_read_fails(BRIEF, HK_ERROR_IO, "within remote_timeout");
+  mock_start(MOCK_DRIPS, "$1000000\r\n");
+  assert_read_fails(BRIEF, HK_ERROR_IO, "within remote_timeout");
+  mock_start(MOCK_DRIPS, "+");
+  assert_read_fails(BRIEF, HK_ERROR_IO, "within remote_timeout");
+  server_url = "redis://nowhere.test";
+  assert_read_fails(NULL, HK_ERROR_IO, "cannot look up");
+  lookups_hang = true;
+  assert_read_fails(BRIEF, HK_ERROR_IO, "lookup of its name");
+}
+
+static void strange_replies_are_refused(void **state) {
+  enter_with_hiredis(state);
+  const struct {
+    const char *reply;
+    hk_status status;
+    const char *cause;
+  } cases[] = {{"$67108865\r\n", HK_ERROR_LIMIT, "remote_max_bytes"},
+               {"$99999999999999999999999\r\n", HK_ERROR_LIMIT, "remote_max_bytes"},
+               {"*2000000000\r\n", HK_ERROR_IO, "as Redis does"},
+               {"$-2\r\n", HK_ERROR_IO, "as Redis does"},
+               {"$-1\r\n*2000000000\r\n", HK_ERROR_IO, "as Redis does"},
+               {"\r\n", HK_ERROR_IO, "as Redis does"},
+               {"HTTP/1.1 400 Bad Request\r\n\r\n", HK_ERROR_IO, "check the port"},
+               {text_of("+%020000d", 0), HK_ERROR_IO, "as Redis does"},
+               {":x\r\n", HK_ERROR_IO, "malformed"},
+               {":1\r\n", HK_ERROR_INVALID, "too short"},
+               {"$100\r\nshort", HK_ERROR_IO, "closed"},
+               {"-MOVED 1 elsewhere:1\r\n", HK_ERROR_IO, "Cluster is not supported"},
+               {"-ERR \x1b[2J\r\n", HK_ERROR_IO, "\\x1b[2J"}};
+  for (size_t i = 0; i < LENGTH(cases); i++) {
+    mock_start(MOCK_CLOSES, cases[i].reply);
+    assert_read_fails(NULL, cases[i].status, cases[i].cause);
+  }
+}
+
+static void a_server_that_quotes_the_password_is_not_quoted(void **state) {
+  enter_with_hiredis(state);
+  const char *const replies[] = {"-ERR unknown command 'AUTH', with args beginning with: 'hunt\r\n",
+                                 "-ERR max number of clients reached, hunter2\r\n"};
+  for (size_t i = 0; i < LENGTH(replies); i++) {
+    mock_start(MOCK_CLOSES, replies[i]);
+    server_url = text_of("redis://:hunter2@%s", server_url + strlen("redis://"));
+    assert_read_fails(NULL, HK_ERROR_IO, i ? "maxclients" : "refuses the login");
+    assert_null(strstr(hk_last_error(), "hunt"));
+  }
+}
+
+/* On this thread, where the signal is not blocked. */
+static void a_close_in_mid_upload_raises_no_signal(void **state) {
+  enter_with_hiredis(state);
+  require(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+  const hk_store_key key = sample_key(1);
+  hk_text entry = sample_entry(1, 16 << 20, 'x');
+  for (int stalls = 0; stalls < 2; stalls++) {
+    mock_start(stalls ? MOCK_STALLS : MOCK_CLOSES, "");
+    hk_store *store = open_store(NULL, LIST(stalls ? BRIEF : NULL));
+    assert_fails(store->operations->write(store, &key, entry.data, entry.size), HK_ERROR_IO,
+                 "cannot send");
+    store->operations->close(store);
+  }
+  hk_text_free(&entry);
+}
+
+static void trouble_costs_one_try_and_no_lookup(void **state) {
+  fixture *f = enter_with_hiredis(state);
+  const mock_manner manners[] = {MOCK_REFUSES, MOCK_STALLS, MOCK_CLOSES};
+  for (size_t i = 0; i < LENGTH(manners); i++) {
+    mock_start(manners[i], "");
+    join_afresh(f, LIST(BRIEF));
+    hk_error_set(HK_ERROR_FROZEN, "an earlier failure");
+    run_value(f, 1);
+    run_value(f, 2);
+    hk_cache_destroy(f->cache);
+    assert_string_equal(hk_last_error(), "an earlier failure");
+    assert_notice(f, HK_STAT_REMOTE_ERRORS, server_url);
+    assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 1);
+    assert_int_equal(count(f, HK_STAT_REMOTE_SKIPS), 3); /* a read and two uploads */
+    assert_int_equal(count(f, HK_STAT_DISK_WRITES), 2);
+    assert_int_equal(mock_connections, manners[i] != MOCK_REFUSES);
+  }
+}
+
+static void a_restarted_server_is_used_again(void **state) {
+  fixture *f = enter_with_server(state);
+  server_url = text_of("unix:%s", server.socket);
+  hk_store *store = open_store(NULL, LIST("remote_pause=0.05"));
+  assert_ok(try_read(store));
+  redis_server_stop(&server);
+  require(redis_server_start(f->directory, &server) == REDIS_STARTED);
+  assert_ok(try_read(store));
+
+  redis_server_stop(&server);
+  assert_fails(try_read(store), HK_ERROR_IO, "cannot connect");
+  require(redis_server_start(f->directory, &server) == REDIS_STARTED);
+  wait_until(try_read(store) == HK_OK);
+  store->operations->close(store);
+}
+
+static void a_full_server_still_serves_hits(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  ask("CONFIG", "SET", "maxmemory", "1");
+  join_afresh(f, NULL);
+  run_value(f, 2);
+  assert_notice(f, HK_STAT_REMOTE_ERRORS, "OOM", "allkeys-lru");
+  run_value(f, 3);
+  run_value(f, 1);
+  assert_int_equal(count(f, HK_STAT_REMOTE_HITS), 1);
+  assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 1);
+}
+
+static void fill_server(bool after) {
+  if (after)
+    ask("CONFIG", "SET", "maxmemory", "1");
+}
+
+static void a_refused_upload_releases_its_lease(void **state) {
+  fixture *f = enter_with_server(state);
+  around_compile = fill_server;
+  assert_compiles_afresh(f, 1, NULL);
+  assert_notice(f, HK_STAT_REMOTE_ERRORS, "upload", "OOM");
+  assert_string_equal(ask("DBSIZE"), "0");
+}
+
+static void a_server_with_no_room_for_clients_says_so(void **state) {
+  enter_with_server(state);
+  ask("CONFIG", "SET", "maxclients", "1");
+  assert_read_fails(NULL, HK_ERROR_IO, "maxclients");
+}
+
+static void freeze_server(bool after) {
+  if (after)
+    kill(server.pid, SIGSTOP);
+}
+
+/* The entry is larger than a socket's buffers, and the lookup returns while it is stuck there. */
+static void the_server_is_killed_in_mid_upload(void **state) {
+  fixture *f = enter_with_server(state);
+  server_url = text_of("unix:%s", server.socket);
+  join(f, LIST("remote_timeout=3600"));
+  around_compile = freeze_server;
+  check_disk_run(
+      f, &(disk_run){.text = "char big[4 << 20] = {7};\n#define VALUE *big\n" VALUE_TEXT}, 7);
+  around_compile = NULL;
+  usleep(50000); /* so that it is likely to be under way */
+  assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 0);
+  redis_server_stop(&server);
+  wait_until(count(f, HK_STAT_REMOTE_ERRORS));
+  assert_notice(f, HK_STAT_REMOTE_ERRORS, "upload");
+  run_value(f, 1);
+  assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 0);
+}
+
+static void the_queue_and_its_flush_are_bounded(void **state) {
+  enter_with_hiredis(state);
+  static hk_counters counters;
+  mock_start(MOCK_STALLS, "");
+  hk_store *store = open_store(&counters, LIST("remote_timeout=3600", "remote_flush=0.1"));
+  for (uint64_t i = 0; i < 1030; i++) {
+    const hk_store_key key = sample_key(i);
+    hk_text entry = sample_entry(i, 1, 'x');
+    hk_remote_finish(store, &key, &(hk_turn){0}, &entry);
+  }
+  assert_int_equal(hk_counters_read(&counters, HK_STAT_REMOTE_ERRORS), 6);
+  int64_t began = hk_now_ms();
+  store->operations->close(store);
+  assert_true(hk_now_ms() - began < PATIENCE_MS);
+  assert_int_equal(hk_counters_read(&counters, HK_STAT_REMOTE_SKIPS), 1023);
+  mock_stop();
+  wait_until(hk_counters_read(&counters, HK_STAT_REMOTE_ERRORS) == 7);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      REMOTE_TEST(every_kind_of_silence_is_bounded),
+      REMOTE_TEST(strange_replies_are_refused),
+      REMOTE_TEST(a_server_that_quotes_the_password_is_not_quoted),
+      REMOTE_TEST(a_close_in_mid_upload_raises_no_signal),
+      REMOTE_TEST(trouble_costs_one_try_and_no_lookup),
+      REMOTE_TEST(a_restarted_server_is_used_again),
+      REMOTE_TEST(a_full_server_still_serves_hits),
+      REMOTE_TEST(a_refused_upload_releases_its_lease),
+      REMOTE_TEST(a_server_with_no_room_for_clients_says_so),
+      REMOTE_TEST(the_server_is_killed_in_mid_upload),
+      REMOTE_TEST(the_queue_and_its_flush_are_bounded),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,139 @@
+/* Leases, and the threads behind them, within one process. */
+#include <unistd.h>
+
+#include "remote/harness.h"
+#include "store/samples.h"
+
+enum { THREADS = 8, STORES = 4, KEYS = 24 };
+
+static hk_counters counters;
+
+static hk_turn take_lease(hk_store *store) {
+  const hk_store_key key = sample_key(1);
+  hk_turn turn = {0};
+  assert_true(hk_remote_await(store, &key, &turn));
+  assert_true(turn.lease);
+  return turn;
+}
+
+static void finish_and_close(hk_store *store, hk_turn *turn) {
+  const hk_store_key key = sample_key(1);
+  hk_remote_finish(store, &key, turn, &(hk_text){0});
+  store->operations->close(store);
+}
+
+static void a_lease_is_renewed_and_taken_again_if_it_is_lost(void **state) {
+  enter_with_server(state);
+  hk_store *store = open_store(&counters, LIST("remote_lease=0.4"));
+  hk_turn turn = take_lease(store);
+  wait_until(figure("cmdstat_pexpire:calls=") >= 5);
+  ask("FLUSHALL");
+  wait_until(*any_name("lease"));
+  finish_and_close(store, &turn);
+  assert_string_equal(any_name("lease"), "");
+}
+
+static void only_its_owner_renews_or_releases_a_lease(void **state) {
+  enter_with_server(state);
+  hk_store *store = open_store(&counters, LIST("remote_lease=0.4"));
+  hk_turn turn = take_lease(store);
+  const char *name;
+  wait_until(*(name = any_name("lease")));
+  ask("SET", name, "a successor's");
+  long long scripts = figure("cmdstat_eval:calls=");
+  wait_until(figure("cmdstat_eval:calls=") > scripts);
+  finish_and_close(store, &turn);
+  assert_string_equal(ask("GET", name), "a successor's");
+  assert_string_equal(ask("TTL", name), "-1");
+}
+
+static void a_waiter_gives_up_at_its_deadline(void **state) {
+  fixture *f = enter_with_server(state);
+  assert_compiles_afresh(f, 1, NULL);
+  const char *name = text_of("hkcache:1:lease%s", strrchr(any_name("entry"), ':'));
+  ask("FLUSHALL");
+  ask("SET", name, "somebody's");
+  assert_compiles_afresh(f, 1, LIST("remote_wait=0.1"));
+  assert_notice(f, HK_STAT_REMOTE_WAITS, "remote_wait");
+  assert_string_equal(ask("GET", name), "somebody's");
+  assert_downloads(f, 1, NULL);
+}
+
+typedef struct herd {
+  hk_store *stores[STORES];
+  atomic_int builds[KEYS], failures, holders;
+} herd;
+
+static bool has_entry(herd *h, hk_store *store, uint64_t number) {
+  const hk_store_key key = sample_key(number);
+  hk_text bytes = {0};
+  bool found = false;
+  h->failures += store->operations->read(store, &key, &bytes, &found) != HK_OK ||
+                 (found && !is_sample_entry(number, &bytes));
+  hk_text_free(&bytes);
+  return found;
+}
+
+static void want_all_keys(int index, void *shared) {
+  herd *h = shared;
+  hk_store *store = h->stores[index % STORES];
+  for (int i = 0; i < KEYS; i++) {
+    uint64_t number = (uint64_t)(i + index / 2) % KEYS;
+    const hk_store_key key = sample_key(number);
+    hk_turn turn = {0};
+    bool found = has_entry(h, store, number);
+    while (!found && hk_remote_await(store, &key, &turn))
+      found = has_entry(h, store, number);
+    h->builds[number] += !found;
+    hk_text entry = found ? (hk_text){0} : sample_entry(number, 200000, 'x');
+    hk_remote_finish(store, &key, &turn, &entry);
+  }
+}
+
+static void threads_on_several_stores_build_each_key_once(void **state) {
+  enter_with_server(state);
+  herd h = {0};
+  for (int i = 0; i < STORES; i++)
+    h.stores[i] = open_store(&counters, NULL);
+  run_threads(THREADS, want_all_keys, &h);
+  for (int i = 0; i < STORES; i++)
+    h.stores[i]->operations->close(h.stores[i]);
+  assert_int_equal(h.failures, 0);
+  for (int i = 0; i < KEYS; i++)
+    assert_int_equal(h.builds[i], 1);
+  assert_string_equal(any_name("lease"), "");
+  wait_until(figure("connected_clients:") == 1);
+}
+
+/* Each holder fails, but only once all the others have had time to see its lease. */
+static void fail_in_turn(int index, void *shared) {
+  (void)index;
+  herd *h = shared;
+  const hk_store_key key = sample_key(1);
+  hk_turn turn = {0};
+  while (hk_remote_await(h->stores[0], &key, &turn))
+    continue;
+  h->holders += turn.lease != 0;
+  if (turn.lease)
+    usleep(100000);
+  hk_remote_finish(h->stores[0], &key, &turn, &(hk_text){0});
+}
+
+static void a_herd_does_not_fail_one_by_one(void **state) {
+  enter_with_server(state);
+  herd h = {.stores = {open_store(&counters, NULL)}};
+  run_threads(4 * THREADS, fail_in_turn, &h);
+  h.stores[0]->operations->close(h.stores[0]);
+  assert_in_range(h.holders, 2, 4 * THREADS - 1);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      REMOTE_TEST(a_lease_is_renewed_and_taken_again_if_it_is_lost),
+      REMOTE_TEST(only_its_owner_renews_or_releases_a_lease),
+      REMOTE_TEST(a_waiter_gives_up_at_its_deadline),
+      REMOTE_TEST(threads_on_several_stores_build_each_key_once),
+      REMOTE_TEST(a_herd_does_not_fail_one_by_one),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
