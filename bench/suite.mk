@@ -43,7 +43,7 @@ $(BUILD)/suite-packages: FORCE
 $(call objects,bench/peers/maps.cpp): $(BUILD)/suite-packages
 $(SUITE_OBJECTS): | $(BUILD)/suite-packages
 
-$(SUITE): $(SUITE_OBJECTS) $(GATE_LOOPS) $(SHARED) $(BENCH_SHARED)
+$(SUITE): $(SUITE_OBJECTS) $(call objects,bench/redis/server.c) $(GATE_LOOPS) $(SHARED) $(BENCH_SHARED)
 	@mkdir -p $(@D)
 	$(Q)$(LINK_CXX) $(filter %.o,$^) $(USE_SHARED) $(USE_BENCH) -Wl,--as-needed \
 	  $$($(PKG_CONFIG) --libs $(SUITE_PACKAGES)) $(call when,XSMM,-lxsmmnoblas) -lurcu-bp -lsodium -ldl -o $@

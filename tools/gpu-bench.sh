@@ -26,7 +26,7 @@ python=${PYTHON:-python3}
 } | tee "$out/machine.txt"
 
 status=0
-LD_LIBRARY_PATH=$pack/deps${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+PATH=$PATH:$pack/redis LD_LIBRARY_PATH=$pack/deps${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
   bench/suite/run.sh "$pack/bench/suite" "$out/suite.json" "$@" >"$out/suite.log" || status=1
 grep -a 'ERROR OCCURRED' "$out/suite.log"
 echo "The suite took $SECONDS s."

@@ -20,6 +20,7 @@ gpu-pack: tests $(BUILD)/tests/cuda/list_targets
 	  xargs -r cp -L -t $(GPU_PACK)/deps
 	$(Q)find $(GPU_PACK) -type f -perm -u+x -exec sh -c \
 	  'for f; do [ "$$(head -c 4 "$$f" | tail -c 3)" != ELF ] || strip -g "$$f" || exit; done' sh {} +
+	$(Q)tools/pack-redis.sh $(GPU_PACK)
 	@echo "Packed $$(du -sh $(GPU_PACK) | cut -f1) into $(GPU_PACK)"
 
 .PHONY: gpu-pack

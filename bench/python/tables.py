@@ -144,6 +144,26 @@ def disk_starts(runs: Runs) -> Table:
     return [["", "", *(f"{n:,} kernels" for n in counts)], *body]
 
 
+def remote_hits(runs: Runs) -> Table:
+    columns = {
+        "hit, µs": "hit_us",
+        "without a directory, µs": "without_dir_us",
+        "compile, ms": "compile_ms",
+    }
+    return listing(runs, "remote/hit/", columns)
+
+
+def remote_traffic(runs: Runs) -> Table:
+    columns = {"requests": "requests", "bytes in": "bytes_in", "bytes out": "bytes_out"}
+    body = [
+        [code(name), kind, *(number(runs.value(name, f"{kind}_{c}")) for c in columns.values())]
+        for name in sorted(runs.rows)
+        if name.startswith("remote/traffic/")
+        for kind in ("hit", "miss", "wait")
+    ]
+    return [["", "", *columns], *body]
+
+
 def python(runs: Runs) -> Table:
     rows = {name: row for name, row in runs.rows.items() if name.startswith("python/")}
     body = [[code(n), row.get("label", "-"), number(row.get("ns"))] for n, row in rows.items()]
@@ -183,5 +203,7 @@ def render(runs: Runs) -> dict[str, str]:
         "disk-hits": disk_hits(runs),
         "disk-crowds": listing(runs, "disk/crowd/", crowds),
         "disk-starts": disk_starts(runs),
+        "remote-hits": remote_hits(runs),
+        "remote-traffic": remote_traffic(runs),
     }
     return {name: markdown(table) for name, table in tables.items()}

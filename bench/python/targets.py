@@ -9,6 +9,7 @@ from pathlib import Path
 from runs import Runs, load
 
 OURS = "hit/cached_lookup"
+BACKENDS = ("host", "opencl_cpu", "opencl_gpu", "cuda")
 BATCH_SPEEDUPS = {"nothing": 4.3, "arguments": 3.2, "grids": 1.9}
 BATCH_SWEEP = "batch/cuda/sweep/"
 
@@ -99,6 +100,11 @@ def disk(runs: Runs, backend: str) -> Iterator[Figure]:
     yield Figure("The same for loading by hand", value("start", "by_hand_growth"), "{:.2f}x")
 
 
+def remote(runs: Runs, backend: str) -> Figure:
+    speedup = runs.value(f"remote/hit/{backend}", "speedup")
+    return Figure(f"A remote hit on {backend}, times faster than compiling", speedup, "{:.0f}x", 20)
+
+
 def batches(runs: Runs) -> Iterator[Figure]:
     for change, speedup in BATCH_SPEEDUPS.items():
         name, what = f"batch/cuda/steps/{change}", f"A batch with {change} changing"
@@ -135,7 +141,8 @@ def figures(runs: Runs) -> list[Figure]:
         *opencl(runs, "opencl_gpu"),
         *batches(runs),
         *profiling(runs),
-        *(f for name in ("host", "opencl_cpu", "opencl_gpu", "cuda") for f in disk(runs, name)),
+        *(f for name in BACKENDS for f in disk(runs, name)),
+        *(remote(runs, name) for name in BACKENDS),
         Figure("Warm-up of 64 NVRTC kernels, against one by one", warm_up, "{:.1f}x", at_least=6),
         Figure("The same for bare NVRTC on threads", bare_warm_up, "{:.1f}x"),
     ]

@@ -155,10 +155,7 @@ const char *redis_server_send(redis_server *server, const char *const *words, co
   return server->reply = sent ? take_reply(server->control, &server->reply_size) : NULL;
 }
 
-long long redis_server_figure(redis_server *server, const char *label) {
-  const char *info = redis_server_ask(server, "INFO", "ALL");
-  if (!info)
-    return -1;
+long long redis_figure(const char *info, const char *label) {
   const char *line = strstr(info, label);
   return line ? strtoll(line + strlen(label), NULL, 10) : 0;
 }

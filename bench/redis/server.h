@@ -32,9 +32,8 @@ const char *redis_server_send(redis_server *server, const char *const *words, co
 #define redis_server_ask(server, ...)                                                              \
   redis_server_send(server, (const char *const[]){__VA_ARGS__, NULL}, NULL, 0)
 
-/* The number that follows `label` in the answer to INFO ALL: 0 if it has none, and -1 on failure.
- */
-long long redis_server_figure(redis_server *server, const char *label);
+/* The number that follows `label` in an answer to INFO, or 0. */
+long long redis_figure(const char *info, const char *label);
 
 /* A socket that is bound to a free port of loopback, or -1. */
 int redis_bind_loopback(int *out_port);

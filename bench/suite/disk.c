@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,7 +25,6 @@
 #define MAX_KERNELS SUITE_SLOTS
 #define MAX_WORKERS 16
 #define WORKER_VARIABLE "HK_BENCH_WORKER" /* "index workers salt root" */
-#define TEXT_BYTES 1024
 #define HEADER_LINES 2000
 #define FEW_ENTRIES 10
 #define MANY_ENTRIES 10000
@@ -36,36 +34,9 @@ typedef struct job {
   size_t count;
 } job;
 
-static bool new_salt(uint32_t *out) {
-  return getrandom(out, sizeof *out, 0) == sizeof *out || gb_fail("getrandom failed");
-}
-
-static void spell(uint32_t salt, bool with_header, char out[TEXT_BYTES]) {
-  snprintf(out, TEXT_BYTES, "%s#define SALT %uU\n%s", with_header ? "#include \"shared.h\"\n" : "",
-           salt, suite_axpy_text);
-}
-
-/* Fails unless the lookup raises `stat` by one. With `check`, it also runs the kernel. */
-static bool time_lookup(const suite_shelf *shelf, uint32_t salt, hk_stat stat, bool check,
-                        double *out) {
-  char text[TEXT_BYTES];
-  spell(salt, false, text);
-  uint64_t expected = hk_cache_stat(shelf->cache, stat) + 1;
-  hk_def *def = NULL;
-  hk_kernel *kernel;
-  double start = suite_now();
-  bool right = suite_shelf_define(shelf, text, &def) &&
-               suite_ok(hk_lookup(def, shelf->target, NULL, &kernel));
-  *out = suite_now() - start;
-  right = right && (!check || suite_shelf_check(shelf, def, salt));
-  hk_def_release(def);
-  return right && (hk_cache_stat(shelf->cache, stat) == expected ||
-                   gb_fail("another tier served the lookup"));
-}
-
 static bool time_unloaded(const suite_shelf *shelf, uint32_t salt, double *out) {
-  char text[TEXT_BYTES];
-  spell(salt, false, text);
+  char text[SHELF_TEXT_BYTES];
+  suite_shelf_spell(salt, false, text);
   uint64_t expected = hk_cache_stat(shelf->cache, HK_STAT_DISK_HITS) + 1;
   hk_def *def = NULL;
   double start = suite_now();
@@ -80,8 +51,8 @@ static bool time_unloaded(const suite_shelf *shelf, uint32_t salt, double *out) 
 /* Stores one kernel, and checks what a hit gives. */
 static bool stock(const suite_shelf *shelf, uint32_t salt) {
   double unused;
-  return time_lookup(shelf, salt, HK_STAT_DISK_WRITES, false, &unused) &&
-         time_lookup(shelf, salt, HK_STAT_DISK_HITS, true, &unused);
+  return suite_shelf_time(shelf, salt, HK_STAT_DISK_WRITES, false, &unused) &&
+         suite_shelf_time(shelf, salt, HK_STAT_DISK_HITS, true, &unused);
 }
 
 /* ---- Against loading by hand, and against compiling ---- */
@@ -110,7 +81,7 @@ static bool take_turns(contest *c, suite_load_fn *load, size_t pairs, unsigned p
     if (pause)
       usleep(pause);
     if (c->is_unloaded ? !time_unloaded(c->shelf, c->salt, &hits[i])
-                       : !time_lookup(c->shelf, c->salt, HK_STAT_DISK_HITS, false, &hits[i]))
+                       : !suite_shelf_time(c->shelf, c->salt, HK_STAT_DISK_HITS, false, &hits[i]))
       return false;
     if (pause)
       usleep(pause);
@@ -125,12 +96,12 @@ static bool take_turns(contest *c, suite_load_fn *load, size_t pairs, unsigned p
 static bool measure_hit(gb_state *state, const suite_shelf *shelf) {
   const suite_loader *loader = shelf->loader;
   contest c = {.shelf = shelf};
-  if (!new_salt(&c.salt) || !stock(shelf, c.salt) || !suite_shelf_extract(shelf, 1))
+  if (!suite_shelf_salt(&c.salt) || !stock(shelf, c.salt) || !suite_shelf_extract(shelf, 1))
     return false;
   suite_shelf_code_path(shelf, 0, c.code);
   double compiles[COMPILES];
   for (uint32_t i = 0; i < COMPILES; i++)
-    if (!time_lookup(shelf, c.salt + 1 + i, HK_STAT_COMPILES, false, &compiles[i]))
+    if (!suite_shelf_time(shelf, c.salt + 1 + i, HK_STAT_COMPILES, false, &compiles[i]))
       return false;
   double compile = suite_median(compiles, COMPILES);
 
@@ -176,14 +147,14 @@ static bool run_hit(gb_state *state, void *arg) {
 
 static bool measure_crowd(gb_state *state, const suite_shelf *few, const suite_shelf *many) {
   uint32_t salt = 0;
-  if (!new_salt(&salt) || !stock(few, salt) || !stock(many, salt) ||
+  if (!suite_shelf_salt(&salt) || !stock(few, salt) || !stock(many, salt) ||
       !suite_shelf_pad(few, FEW_ENTRIES - 1) || !suite_shelf_pad(many, MANY_ENTRIES - 1))
     return false;
   double among_few[PAIRS], among_many[PAIRS];
   gb_start(state);
   for (size_t i = 0; i < PAIRS; i++)
-    if (!time_lookup(few, salt, HK_STAT_DISK_HITS, false, &among_few[i]) ||
-        !time_lookup(many, salt, HK_STAT_DISK_HITS, false, &among_many[i]))
+    if (!suite_shelf_time(few, salt, HK_STAT_DISK_HITS, false, &among_few[i]) ||
+        !suite_shelf_time(many, salt, HK_STAT_DISK_HITS, false, &among_many[i]))
       return false;
   double small = suite_median(among_few, PAIRS), large = suite_median(among_many, PAIRS);
   gb_add_time(state, large);
@@ -210,8 +181,8 @@ static bool compile_share(const suite_shelf *shelf, uint32_t salt, size_t first,
                           size_t count) {
   bool right = true;
   for (size_t i = first; i < count && right; i += step) {
-    char text[TEXT_BYTES];
-    spell(salt + (uint32_t)i, true, text);
+    char text[SHELF_TEXT_BYTES];
+    suite_shelf_spell(salt + (uint32_t)i, true, text);
     hk_def *def = NULL;
     right =
         suite_shelf_define(shelf, text, &def) && suite_ok(hk_def_compile(def, shelf->target, NULL));
@@ -277,8 +248,8 @@ static bool time_start(suite_shelf *shelf, uint32_t salt, size_t count, bool loa
   bool right = suite_shelf_reopen(shelf);
   double start = suite_now();
   for (size_t i = 0; i < count && right; i++) {
-    char text[TEXT_BYTES];
-    spell(salt + (uint32_t)i, true, text);
+    char text[SHELF_TEXT_BYTES];
+    suite_shelf_spell(salt + (uint32_t)i, true, text);
     hk_kernel *kernel;
     right = suite_shelf_define(shelf, text, &defs[i]) &&
             suite_ok(load ? hk_lookup(defs[i], shelf->target, NULL, &kernel)
@@ -328,7 +299,8 @@ static bool time_starts(suite_shelf *shelf, uint32_t salt, size_t count, double 
 
 static bool measure_starts(gb_state *state, suite_shelf *shelf, size_t most) {
   uint32_t salt = 0;
-  if (!new_salt(&salt) || !stock_many(shelf, salt, most) || !suite_shelf_extract(shelf, most))
+  if (!suite_shelf_salt(&salt) || !stock_many(shelf, salt, most) ||
+      !suite_shelf_extract(shelf, most))
     return false;
   double each[WAYS] = {0}, each_before[WAYS] = {0};
   char name[48];

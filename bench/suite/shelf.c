@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #include <sodium.h>
@@ -39,7 +40,9 @@ bool suite_shelf_reopen(suite_shelf *shelf) {
   char dir[SHELF_PATH_BYTES];
   snprintf(dir, sizeof dir, "dir=%s/cache", shelf->root);
   hk_cache_destroy(shelf->cache);
-  return suite_ok(hk_cache_create((const char *[]){dir, "max_idle=0", NULL}, &shelf->cache)) &&
+  const char *const *more = shelf->settings;
+  const char *const settings[] = {dir, "max_idle=0", more[0], more[1], more[2], NULL};
+  return suite_ok(hk_cache_create(settings, &shelf->cache)) &&
          shelf->loader->open(shelf->device, shelf->cache, &shelf->target);
 }
 
@@ -139,4 +142,30 @@ bool suite_shelf_check(const suite_shelf *shelf, hk_def *def, uint32_t salt) {
   right = right && suite_call_check(&call, salt);
   suite_call_destroy(&call);
   return right;
+}
+
+bool suite_shelf_salt(uint32_t *out) {
+  return getrandom(out, sizeof *out, 0) == sizeof *out || gb_fail("getrandom failed");
+}
+
+void suite_shelf_spell(uint32_t salt, bool with_header, char out[SHELF_TEXT_BYTES]) {
+  snprintf(out, SHELF_TEXT_BYTES, "%s#define SALT %uU\n%s",
+           with_header ? "#include \"shared.h\"\n" : "", salt, suite_axpy_text);
+}
+
+bool suite_shelf_time(const suite_shelf *shelf, uint32_t salt, hk_stat stat, bool check,
+                      double *out) {
+  char text[SHELF_TEXT_BYTES];
+  suite_shelf_spell(salt, false, text);
+  uint64_t expected = hk_cache_stat(shelf->cache, stat) + 1;
+  hk_def *def = NULL;
+  hk_kernel *kernel;
+  double start = suite_now();
+  bool right = suite_shelf_define(shelf, text, &def) &&
+               suite_ok(hk_lookup(def, shelf->target, NULL, &kernel));
+  *out = suite_now() - start;
+  right = right && (!check || suite_shelf_check(shelf, def, salt));
+  hk_def_release(def);
+  return right && (hk_cache_stat(shelf->cache, stat) == expected ||
+                   gb_fail("another tier served the lookup"));
 }

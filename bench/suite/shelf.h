@@ -5,6 +5,7 @@
 #include "by_hand.h"
 
 #define SHELF_PATH_BYTES 1024
+#define SHELF_TEXT_BYTES 1024
 
 typedef struct suite_shelf {
   const suite_loader *loader;
@@ -12,6 +13,7 @@ typedef struct suite_shelf {
   char root[SHELF_PATH_BYTES / 2]; /* holds cache/, and whatever else a benchmark writes */
   hk_cache *cache;                 /* it keeps no idle artifact, so each new definition misses */
   hk_target *target;
+  const char *settings[3]; /* more for the next reopening, up to the first NULL */
 } suite_shelf;
 
 /* Destroy `out` after a failure too. */
@@ -33,5 +35,13 @@ bool suite_shelf_pad(const suite_shelf *shelf, size_t count);
 bool suite_shelf_define(const suite_shelf *shelf, const char *text, hk_def **out);
 /* Launches the kernel, and checks that it adds `salt`. */
 bool suite_shelf_check(const suite_shelf *shelf, hk_def *def, uint32_t salt);
+
+bool suite_shelf_salt(uint32_t *out);
+/* The text of a kernel that adds `salt`. */
+void suite_shelf_spell(uint32_t salt, bool with_header, char out[SHELF_TEXT_BYTES]);
+/* Times it from text to handle, and fails unless that raises `stat` by one. With `check`, it also
+ * runs the kernel. */
+bool suite_shelf_time(const suite_shelf *shelf, uint32_t salt, hk_stat stat, bool check,
+                      double *out);
 
 #endif

@@ -70,9 +70,9 @@ const char *any_name(const char *kind) {
 }
 
 long long figure(const char *label) {
-  long long number = redis_server_figure(&server, label);
-  require(number >= 0);
-  return number;
+  const char *info = redis_server_ask(&server, "INFO", "ALL");
+  require(info);
+  return redis_figure(info, label);
 }
 
 typedef struct setting_list {

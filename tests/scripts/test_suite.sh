@@ -30,7 +30,8 @@ sample() {
 
 results_have_counts_and_name_their_counter() {
   sample
-  holds "$scratch/run/suite.json" 'not any("error_message" in row for row in runs.rows.values())'
+  holds "$scratch/run/suite.json" 'not any("error_message" in row
+    for name, row in runs.rows.items() if not name.startswith("remote/"))'
   holds "$scratch/run/suite.json" \
     '0 < runs.hit("hit/site", "instructions") < runs.hit("hit/cached_lookup", "instructions")'
   holds "$scratch/run/suite.json" 'all(row["label"] == "counter=" + runs.context["counter"]
@@ -39,6 +40,15 @@ results_have_counts_and_name_their_counter() {
   holds "$scratch/run/suite.json" '0 < runs.value("memory/65536", "bytes_table_full") < runs.value("memory/65536", "bytes_table_grown") < 300'
   grep -E 'Fewer instructions.* [0-9.]+x' "$scratch/targets"
   grep -E 'above cuLaunchKernel.*not measured' "$scratch/targets"
+}
+
+remote_traffic_is_counted_at_the_server() {
+  sample
+  if grep -E 'no redis-server|libhiredis is not found' "$scratch/run/suite.json"; then exit 77; fi
+  holds "$scratch/run/suite.json" 'runs.value("remote/hit/host", "speedup") > 0'
+  holds "$scratch/run/suite.json" 'runs.value("remote/traffic/host", "hit_requests") == 1'
+  holds "$scratch/run/suite.json" 'runs.value("remote/traffic/host", "hit_bytes_in") == 166'
+  holds "$scratch/run/suite.json" 'runs.value("remote/traffic/host", "miss_requests") >= 5'
 }
 
 publishing_fills_the_page_and_names_no_host() {
@@ -121,6 +131,7 @@ assert not stale, stale'
 }
 
 check results_have_counts_and_name_their_counter
+check remote_traffic_is_counted_at_the_server
 check publishing_fills_the_page_and_names_no_host
 check an_absent_backend_is_skipped
 check a_wrong_result_fails_the_run
