@@ -1,4 +1,5 @@
 /* Servers that are down, slow, full, restarted or not Redis at all. */
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "remote/harness.h"
 #include "remote/mock.h"
 #include "store/remote/deadline.h"
+#include "store/remote/state.h"
 #include "store/samples.h"
 
 #define BRIEF "remote_timeout=0.1"
@@ -107,6 +109,47 @@ static void trouble_costs_one_try_and_no_lookup(void **state) {
   }
 }
 
+/* The test ends each pause itself, and reads its length from the link. */
+static void pauses_double_up_to_a_limit_and_start_again_after_a_success(void **state) {
+  fixture *f = enter_with_server(state);
+  server_url = text_of("unix:%s/later.sock", f->directory);
+  hk_store *store = open_store(NULL, NULL);
+  hk_pause *pause = &hk_remote_of(store)->link.everything;
+  const int64_t hour = 3600000, hours[] = {1, 2, 4, 8, 16, 16, 1};
+  for (size_t i = 0; i < LENGTH(hours); i++) {
+    if (i + 1 == LENGTH(hours)) {
+      require(rename(server.socket, "later.sock") == 0);
+      assert_ok(try_read(store));
+      redis_server_stop(&server);
+    }
+    assert_fails(try_read(store), HK_ERROR_IO, "cannot connect");
+    assert_fails(try_read(store), HK_ERROR_STALE, "remote_pause");
+    assert_int_equal((pause->until - hk_now_ms() + hour / 2) / hour, hours[i]);
+    pause->until = 0;
+  }
+  store->operations->close(store);
+}
+
+static void any_allocation_may_fail(void **state) {
+  enter_with_server(state);
+  server_url = text_of("redis://server.test:%d/1", server.port);
+  const hk_store_key key = sample_key(1);
+  hk_text entry = sample_entry(1, 100, 'x');
+  long nth = 0;
+  for (bool was_hit = true; was_hit;) {
+    hk_store *store = open_store(NULL, NULL);
+    fault_begin((fault){.calls = CALL_ALLOCATE, .number = ENOMEM, .nth = ++nth});
+    hk_status status = store->operations->write(store, &key, entry.data, entry.size);
+    if (!status)
+      status = try_read(store);
+    was_hit = fault_end();
+    assert_int_equal(status, was_hit ? HK_ERROR_NO_MEMORY : HK_OK);
+    store->operations->close(store);
+  }
+  assert_true(nth > 4);
+  hk_text_free(&entry);
+}
+
 static void a_restarted_server_is_used_again(void **state) {
   fixture *f = enter_with_server(state);
   server_url = text_of("unix:%s", server.socket);
@@ -204,6 +247,8 @@ int main(void) {
       REMOTE_TEST(a_server_that_quotes_the_password_is_not_quoted),
       REMOTE_TEST(a_close_in_mid_upload_raises_no_signal),
       REMOTE_TEST(trouble_costs_one_try_and_no_lookup),
+      REMOTE_TEST(pauses_double_up_to_a_limit_and_start_again_after_a_success),
+      REMOTE_TEST(any_allocation_may_fail),
       REMOTE_TEST(a_restarted_server_is_used_again),
       REMOTE_TEST(a_full_server_still_serves_hits),
       REMOTE_TEST(a_refused_upload_releases_its_lease),

@@ -182,7 +182,8 @@ static void a_forked_child_leaves_leases_and_uploads_to_its_parent(void **state)
     require(count_connections() == 0);
     hk_text entry = sample_entry(0, 1, 'x');
     hk_remote_finish(store, &keys[0], &turn, &entry);
-    exit(EXIT_SUCCESS);
+    store->operations->close(store);
+    _exit(EXIT_SUCCESS); /* a leak checker would report what the parent's uploader held */
   }
   assert_int_equal(status_of(child), 0);
   assert_int_equal(figure("total_connections_received:"), connections);
