@@ -9,7 +9,7 @@ demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libxxhash-dev libjansson-dev op
 # hiredis's own package is named after its version, and this one leads to it on every release.
 redis=(redis-check-rdb=redis-tools libhiredis-dev)
 test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
-  pocl-opencl-icd librandom123-dev python3-numpy "${redis[@]}")
+  pocl-opencl-icd librandom123-dev python3-numpy groff=groff-base "${redis[@]}")
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
   libabsl-dev libtbb-dev "${redis[@]}")
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)
