@@ -57,8 +57,8 @@ def unlisted_pages() -> Iterator[str]:
 def library_gaps() -> Iterator[str]:
     settings = find(r"^ +SETTING\((\w+),", Path("src/base/settings.c").read_text())
     counters = find(r"HK_STAT_(\w+) =", Path("include/hkcache/hk.h").read_text())
-    rows = find(r"^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text())
-    yield from absent(settings + counters, " ".join(rows), "settings.md")
+    tables = "".join((ROOT / "docs" / name).read_text() for name in ["settings.md", "clusters.md"])
+    yield from absent(settings + counters, " ".join(find(r"^\| (`.*?) \|", tables)), "settings.md")
     tags = " ".join(find(r"^\.T[PQ]\n(.*)", man(3)))
     yield from absent(settings + [f"HK_STAT_{name}" for name in counters], tags, "hkcache(3)")
 
