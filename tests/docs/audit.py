@@ -98,7 +98,7 @@ def command_gaps() -> Iterator[str]:
     hkcache = BUILD / "bin/hkcache"
     usage = output(hkcache, "--help")
     commands, general = find(r"^  ([a-z]+)  ", usage), find(r"--[a-z]+", usage)
-    rows = find(r"^\| `(\w+)", (ROOT / "docs/command.md").read_text())
+    rows = find(r"^\| (`.*?) \|", (ROOT / "docs/command.md").read_text())
     yield from absent(commands, " ".join(rows), "command.md")
     yield from absent(general, MANUAL, "the manual")
     yield from absent(general, man(1), "hkcache(1)")
