@@ -59,7 +59,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk --apparent-size usr | cut -f1)
 Depends: ${libraries#*=}, gcc | c-compiler, libc6-dev | libc-dev, liburcu-dev, libsodium-dev, libjansson-dev
-Suggests: ocl-icd-libopencl1, pkgconf
+Suggests: ocl-icd-libopencl1, libhiredis1.1.0 | libhiredis0.14, pkgconf
 Section: libdevel
 Priority: optional
 Description: cache and launcher of run-time compiled kernels
