@@ -27,7 +27,8 @@ static bool matches(const void *node, const void *key) {
 }
 
 static char other_names[] = "(others)\0\0";
-static listed_row others = {.row.names = {other_names, sizeof other_names}}, *newest = &others;
+static listed_row others = {.row.names = {.data = other_names, .size = sizeof other_names}},
+                  *newest = &others;
 static hk_table table = HK_TABLE_INIT(hash_of, NULL, 2);
 static size_t all_bytes;
 
