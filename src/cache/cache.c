@@ -4,13 +4,12 @@
 
 #include "base/error.h"
 #include "cache/fork.h"
+#include "cache/stores.h"
 #include "kernel/handle.h"
 #include "observe/files.h"
 #include "observe/journal.h"
 #include "observe/metrics.h"
 #include "observe/notice.h"
-#include "store/bundle.h"
-#include "store/directory.h"
 #include "store/remote/remote.h"
 #include "target/evict.h"
 
@@ -22,56 +21,6 @@ static bool lacks_files; /* one could not, so the journal must stay; guarded by 
 /* Here, because a static link takes in only the files that the program refers to. */
 __attribute__((constructor)) static void start(void) {
   hk_fork_watch();
-}
-
-static hk_status open_bundle(const char *path, size_t size, hk_tiers *tiers) {
-  hk_store **bundles = reallocarray(tiers->bundles, tiers->bundle_count + 1, sizeof *bundles);
-  if (bundles)
-    tiers->bundles = bundles;
-  char *copy = bundles ? strndup(path, size) : NULL;
-  hk_status status = copy ? hk_bundle_open(copy, &bundles[tiers->bundle_count]) : hk_fail_memory();
-  tiers->bundle_count += !status;
-  free(copy);
-  return status;
-}
-
-/* A store that does not open is left out: the program runs on without it. */
-static void open_stores(hk_home *home) {
-  hk_tiers *tiers = &home->pool.tiers;
-  int cancel = hk_cancel_disable();
-  hk_failure *before = hk_failure_capture();
-  if (home->settings.dir &&
-      hk_directory_open(&home->settings, &home->counters, &tiers->directory)) {
-    tiers->directory = NULL;
-    hk_notice_error(&home->counters, HK_STAT_STORE_ERRORS, "cannot use the cache directory");
-  }
-  for (const char *at = home->settings.bundle; at && *at; at += *at == ':') {
-    size_t size = strcspn(at, ":");
-    if (size && open_bundle(at, size, tiers))
-      hk_notice_error(&home->counters, HK_STAT_STORE_ERRORS, "cannot use a bundle");
-    at += size;
-  }
-  hk_failure_restore(before);
-  hk_cancel_restore(cancel);
-}
-
-/* Bad settings are refused, or a cluster would quietly compile everything everywhere. What this
- * machine lacks is only a notice. */
-static hk_status open_remote(hk_home *home) {
-  int cancel = hk_cancel_disable();
-  hk_failure *before = hk_failure_capture();
-  hk_status status = hk_remote_open(&home->settings, &home->counters, &home->pool.tiers.remote);
-  hk_settings_forget_secrets(&home->settings);
-  if (status == HK_ERROR_UNAVAILABLE) {
-    hk_notice_error(&home->counters, HK_STAT_REMOTE_ERRORS, "cannot use the server");
-    status = HK_OK;
-  }
-  if (status)
-    hk_failure_release(before);
-  else
-    hk_failure_restore(before);
-  hk_cancel_restore(cancel);
-  return status;
 }
 
 static hk_status start_observer(hk_home *home) {
@@ -125,7 +74,7 @@ hk_status hk_cache_create(const char *const *settings, hk_cache **out) {
   hk_home *home = &cache->home;
   hk_status status = hk_settings_read(settings, &home->settings);
   if (!status)
-    status = open_remote(home);
+    status = hk_stores_open_remote(home);
   if (!status)
     status = start_observer(home);
   if (status) {
@@ -137,7 +86,7 @@ hk_status hk_cache_create(const char *const *settings, hk_cache **out) {
     free(cache);
     return status;
   }
-  open_stores(home);
+  hk_stores_open_local(home);
   hk_pool_init(&home->pool, &home->settings, &home->counters);
   hk_workers_init(&home->workers, home->settings.threads);
   hk_list_init(&home->loaded);

@@ -1,0 +1,53 @@
+#include "cache/stores.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "observe/notice.h"
+#include "store/bundle.h"
+#include "store/directory.h"
+#include "store/remote/remote.h"
+
+static hk_status open_bundle(const char *path, size_t size, hk_tiers *tiers) {
+  hk_store **bundles = reallocarray(tiers->bundles, tiers->bundle_count + 1, sizeof *bundles);
+  if (bundles)
+    tiers->bundles = bundles;
+  char *copy = bundles ? strndup(path, size) : NULL;
+  hk_status status = copy ? hk_bundle_open(copy, &bundles[tiers->bundle_count]) : hk_fail_memory();
+  tiers->bundle_count += !status;
+  free(copy);
+  return status;
+}
+
+void hk_stores_open_local(hk_home *home) {
+  hk_tiers *tiers = &home->pool.tiers;
+  int cancel = hk_cancel_disable();
+  hk_failure *before = hk_failure_capture();
+  if (home->settings.dir &&
+      hk_directory_open(&home->settings, &home->counters, &tiers->directory)) {
+    tiers->directory = NULL;
+    hk_notice_error(&home->counters, HK_STAT_STORE_ERRORS, "cannot use the cache directory");
+  }
+  for (const char *at = home->settings.bundle; at && *at; at += *at == ':') {
+    size_t size = strcspn(at, ":");
+    if (size && open_bundle(at, size, tiers))
+      hk_notice_error(&home->counters, HK_STAT_STORE_ERRORS, "cannot use a bundle");
+    at += size;
+  }
+  hk_failure_restore(before);
+  hk_cancel_restore(cancel);
+}
+
+hk_status hk_stores_open_remote(hk_home *home) {
+  int cancel = hk_cancel_disable();
+  hk_failure *before = hk_failure_capture();
+  hk_status status = hk_remote_open(&home->settings, &home->counters, &home->pool.tiers.remote);
+  hk_settings_forget_secrets(&home->settings);
+  if (status == HK_ERROR_UNAVAILABLE) {
+    hk_notice_error(&home->counters, HK_STAT_REMOTE_ERRORS, "cannot use the server");
+    status = HK_OK;
+  }
+  hk_failure_settle(before, status);
+  hk_cancel_restore(cancel);
+  return status;
+}
