@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "observe/clock.h"
 #include "store/wire.h"
 
 /* Claims lie past the head, and below 2 GiB for the sake of old lock servers. */
@@ -58,23 +59,17 @@ void hk_locks_close(int fd) {
   close(fd);
 }
 
-static uint64_t milliseconds(void) {
-  struct timespec now = {0};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 /* It polls, because a blocking lock has no deadline, and the holder may be stopped. */
 static hk_lock_result take(int fd, off_t start, off_t length, uint64_t patience_seconds,
                            long longest_pause) {
-  uint64_t began = milliseconds();
+  uint64_t began = hk_clock_system();
   for (long pause = FIRST_PAUSE;; pause = 2 * pause < longest_pause ? 2 * pause : longest_pause) {
     struct flock range = {.l_type = F_WRLCK, .l_start = start, .l_len = length};
     if (fcntl(fd, F_OFD_SETLK, &range) == 0)
       return HK_LOCK_TAKEN;
     if (errno != EAGAIN && errno != EACCES && errno != EINTR)
       return HK_LOCK_UNSUPPORTED;
-    if ((milliseconds() - began) / 1000 >= patience_seconds)
+    if ((hk_clock_system() - began) / 1000000000 >= patience_seconds)
       return HK_LOCK_BUSY;
     nanosleep(&(struct timespec){.tv_nsec = pause * 1000}, NULL);
   }

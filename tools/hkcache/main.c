@@ -12,11 +12,10 @@ static const command *const commands[] = {
     &stats_command, &list_command,   &show_command,    &extract_command, &verify_command,
     &prune_command, &clear_command,  &compile_command, &bundle_command,  &push_command,
     &pull_command,  &keygen_command, &doctor_command,  &gate_command,    &profile_command};
-#define COMMAND_COUNT (sizeof commands / sizeof commands[0])
 
 static void print_usage(FILE *to) {
   fputs("Usage: hkcache COMMAND [ARGUMENT...]\n\nCommands:\n", to);
-  for (size_t i = 0; i < COMMAND_COUNT; i++)
+  for (size_t i = 0; i < HK_LENGTH(commands); i++)
     fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
   fputs("\n`hkcache COMMAND --help` describes one. `hkcache --version` prints the version.\n", to);
 }
@@ -48,7 +47,7 @@ static int dispatch(int argc, char **argv) {
     puts("hkcache " HK_VERSION_STRING);
     return EXIT_PASSED;
   }
-  for (size_t i = 0; i < COMMAND_COUNT; i++)
+  for (size_t i = 0; i < HK_LENGTH(commands); i++)
     if (strcmp(argv[1], commands[i]->name) == 0)
       return run_command(commands[i], argc - 1, argv + 1);
   command_complain("there is no command \"%s\"; `hkcache --help` lists them", argv[1]);

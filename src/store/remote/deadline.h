@@ -5,10 +5,10 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "observe/clock.h"
+
 static inline int64_t hk_now_ms(void) {
-  struct timespec now = {0};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+  return (int64_t)(hk_clock_system() / 1000000);
 }
 
 /* A signal does not cut it short. */
