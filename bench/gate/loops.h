@@ -17,9 +17,9 @@ typedef struct bench_run {
 } bench_run;
 
 typedef struct bench_path {
-  hk_bench_loop *loop;
-  hk_bench_loop *empty;   /* the same choice of a key and check of the result, without the work */
-  hk_def *(*typed)(void); /* what its keys need as bench_shape.typed */
+  hk_bench_loop_fn *loop;
+  hk_bench_loop_fn *empty; /* the same choice of a key and check of the result, without the work */
+  hk_def *(*typed)(void);  /* what its keys need as bench_shape.typed */
 } bench_path;
 
 /* hk_cached_lookup, on keys of any shape. */

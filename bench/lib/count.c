@@ -30,8 +30,8 @@ static hk_bench_status count_least(const hk_bench_method *method, const hk_bench
 }
 
 /* What `iterations` more iterations add to a short run. */
-static hk_bench_status count_added(const hk_bench_method *method, hk_bench_loop *loop, void *user,
-                                   size_t iterations, int64_t *out) {
+static hk_bench_status count_added(const hk_bench_method *method, hk_bench_loop_fn *loop,
+                                   void *user, size_t iterations, int64_t *out) {
   size_t lead = iterations < LEAD_ITERATIONS ? iterations : LEAD_ITERATIONS;
   const hk_bench_call shorter = {loop, user, lead}, longer = {loop, user, lead + iterations};
   uint64_t few = 0, many = 0;
@@ -87,8 +87,9 @@ hk_bench_status hk_bench_method_choose(const char *name, const hk_bench_method *
                        name, from_environment ? " in HKCACHE_COUNTER" : "");
 }
 
-hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop *loop, hk_bench_loop *empty,
-                               void *user, size_t iterations, double *out) {
+hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop_fn *loop,
+                               hk_bench_loop_fn *empty, void *user, size_t iterations,
+                               double *out) {
   if (out)
     *out = 0;
   if (!bench || !loop || !out)

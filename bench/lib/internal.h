@@ -10,7 +10,7 @@
 
 /* One call of a caller's loop. */
 typedef struct hk_bench_call {
-  hk_bench_loop *loop;
+  hk_bench_loop_fn *loop;
   void *user;
   size_t iterations;
 } hk_bench_call;

@@ -41,7 +41,7 @@ typedef struct suite_backend {
   bool (*mute)(hk_target *target, bool on);
   void (*close)(void); /* after the targets are closed, and after a failed open too */
   /* The driver's usual launch call, and another where it has one. */
-  hk_bench_loop *bare, *bare_other;
+  hk_bench_loop_fn *bare, *bare_other;
 } suite_backend;
 
 extern const suite_backend suite_host, suite_cuda, suite_opencl_cpu, suite_opencl_gpu;

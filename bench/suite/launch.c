@@ -33,7 +33,7 @@ typedef struct job {
 typedef struct side {
   suite_call call; /* first, so that a loop's user is the side too */
   const suite_backend *backend;
-  hk_bench_loop *loop;
+  hk_bench_loop_fn *loop;
   bool no_context, changing, idles;
 } side;
 
@@ -63,7 +63,7 @@ static void alternate(void *user, size_t iterations) {
   s->call.a = a;
 }
 
-static hk_bench_loop *loop_of(const side *s) {
+static hk_bench_loop_fn *loop_of(const side *s) {
   return s->changing ? alternate : s->loop;
 }
 

@@ -25,7 +25,7 @@ void suite_claim(void (*release)(void)) {
   holder = release;
 }
 
-bool suite_count(hk_bench_loop *loop, hk_bench_loop *empty, void *user, size_t iterations,
+bool suite_count(hk_bench_loop_fn *loop, hk_bench_loop_fn *empty, void *user, size_t iterations,
                  double *out) {
   return hk_bench_count(bench, loop, empty, user, iterations, out) == HK_BENCH_OK ||
          gb_fail("%s", hk_bench_last_error());

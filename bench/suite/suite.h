@@ -38,7 +38,7 @@ bool suite_ok(hk_status status);
 void suite_claim(void (*release)(void));
 
 /* hk_bench_count, with the process's one counter. */
-bool suite_count(hk_bench_loop *loop, hk_bench_loop *empty, void *user, size_t iterations,
+bool suite_count(hk_bench_loop_fn *loop, hk_bench_loop_fn *empty, void *user, size_t iterations,
                  double *out);
 /* Reports a count as "instructions", and labels the result with the counter's name. */
 void suite_report_instructions(gb_state *state, double instructions);

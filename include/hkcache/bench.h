@@ -53,15 +53,15 @@ HK_BENCH_API void hk_bench_destroy(hk_bench *bench);
 HK_BENCH_API const char *hk_bench_counter(const hk_bench *bench);
 
 /* Does the work `iterations` times, and the same work whenever it is given the same number. */
-typedef void hk_bench_loop(void *user, size_t iterations);
+typedef void hk_bench_loop_fn(void *user, size_t iterations);
 
 /* The mean over `iterations` consecutive iterations of `loop`, less the same for `empty`: that loop
  * without the work, or NULL to subtract nothing. Each runs on the calling thread, first uncounted
  * and then at two lengths, so first-call costs and whatever surrounds the iterations cancel.
  * Other threads and the kernel are not counted. Stepping does about 100,000 instructions a second,
  * and is exact for any number of iterations. */
-HK_BENCH_API hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop *loop,
-                                            hk_bench_loop *empty, void *user, size_t iterations,
+HK_BENCH_API hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop_fn *loop,
+                                            hk_bench_loop_fn *empty, void *user, size_t iterations,
                                             double *out);
 
 /* ---- Keeping the optimiser from changing what is counted. These emit no instruction. ---- */

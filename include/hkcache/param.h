@@ -1,4 +1,6 @@
 /* HK_PARAM(type): a constant initialiser of an hk_param. Include <hkcache/hk.h> to get it. */
+#include <hkcache/hk.h> /* outside the guard, as it includes this file in turn */
+
 #ifndef HKCACHE_PARAM_H
 #define HKCACHE_PARAM_H
 

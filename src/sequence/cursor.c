@@ -217,10 +217,7 @@ static HK_NOINLINE hk_def *finish_general(hk_cursor *cursor, hk_define_fn *defin
   if (!status)
     status = hk_terminal_obtain(cursor, define, user);
   hk_cursor_abandon(cursor);
-  if (status)
-    hk_failure_release(before);
-  else
-    hk_failure_restore(before);
+  hk_failure_settle(before, status);
   hk_cancel_restore(cancel);
   return status ? NULL : atomic_load(&cursor->terminal)->def;
 }

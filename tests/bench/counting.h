@@ -43,7 +43,7 @@ static inline hk_bench *open_counter(const char *name) {
   return bench;
 }
 
-static inline double count_loop(const hk_bench *bench, hk_bench_loop *loop, void *user,
+static inline double count_loop(const hk_bench *bench, hk_bench_loop_fn *loop, void *user,
                                 size_t iterations) {
   double instructions = -1;
   assert_bench_ok(

@@ -5,7 +5,7 @@ source tests/support/script.sh
 
 every_status_has_a_twin() {
   needs nm
-  nm -D --defined-only "$HK_TEST_BUILD/lib/libhkcache.so" | awk '{ print $3 }' >"$scratch/exported"
+  nm -D --defined-only --without-symbol-versions "$HK_TEST_BUILD/lib/libhkcache.so" | awk '{ print $3 }' >"$scratch/exported"
   cat include/hkcache/*.h | tr '\n' ' ' | grep -oE 'HK_API +hk_status +hk_[a-z_0-9]+' |
     awk '{ print $3 }' | grep -Fxf "$scratch/exported" >"$scratch/fallible"
   grep -qx hk_lookup "$scratch/fallible"
