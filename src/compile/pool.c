@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "observe/inquiry.h"
+#include "store/remote/remote.h"
 
 #define MAX_IDLE_BYTES ((size_t)256 << 20)
 
@@ -70,6 +71,9 @@ void hk_pool_close(hk_pool *pool) {
   pool->closed = true;
   pool->max_idle = 0;
   trim_idle(pool);
+  /* Closing flushes too, but that is left to the last user: in a forked child, one that is gone. */
+  if (pool->users > 1 && pool->tiers.remote)
+    hk_remote_flush(pool->tiers.remote);
   leave(pool);
 }
 

@@ -1,13 +1,18 @@
 /* Many processes on one server; and fork and exit. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <hkcache/warmup.h>
+
 #include "remote/harness.h"
+#include "store/remote/hiredis.h"
 #include "store/samples.h"
 
 enum { PROCESSES = 64, DIRECTORIES = 8, KERNELS = 20 };
@@ -195,6 +200,54 @@ static void a_forked_child_leaves_leases_and_uploads_to_its_parent(void **state)
   assert_string_equal(ask("DBSIZE"), "2");
 }
 
+static void *look_up_at_gate(void *shared) {
+  const fixture *f = shared;
+  return hk_cached_lookup(f->defs[0], f->target, OPTIONS("-DGATE=held"));
+}
+
+static void delay_writes(void *user, const char *kernel, hk_target *target,
+                         const hk_options *options) {
+  (void)user, (void)kernel, (void)target, (void)options;
+  ask("CLIENT", "PAUSE", "1000", "WRITE");
+}
+
+static void a_child_forked_during_a_lookup_flushes_with_its_cache(void **state) {
+  fixture *f = enter_with_server(state);
+  if (test_is_sanitized())
+    skip(); /* they allow the child of a threaded program no threads */
+  join(f, LIST(gated_compiler(f)));
+  define_disk_run(f, &(disk_run){.text = text_for(1)});
+  pthread_t thread;
+  require(pthread_create(&thread, NULL, look_up_at_gate, f) == 0);
+  wait_at_gate(f, "held");
+  pid_t child = fork_child();
+  if (!child) {
+    assert_ok(hk_cache_freeze(f->cache, delay_writes, NULL));
+    run_value(f, 2);
+    hk_cache_destroy(f->cache);
+    _exit(count(f, HK_STAT_REMOTE_WRITES) != 1);
+  }
+  int status = status_of(child);
+  release_gate(f);
+  pthread_join(thread, NULL);
+  assert_int_equal(status, 0);
+}
+
+static void the_programs_own_hiredis_is_used(void **state) {
+  enter_with_hiredis(state);
+  pid_t child = fork_child();
+  if (!child) {
+    hk_hiredis hiredis;
+    Dl_info found;
+    assert_ok(hk_hiredis_open(&hiredis));
+    require(dladdr((void *)hiredis.redisReaderCreate, &found) &&
+            dlopen(found.dli_fname, RTLD_NOW | RTLD_GLOBAL));
+    hiredis_is_hidden = true;
+    _exit(hk_hiredis_open(&hiredis));
+  }
+  assert_int_equal(status_of(child), 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       REMOTE_TEST(a_cluster_compiles_each_kernel_once),
@@ -204,6 +257,8 @@ int main(void) {
       REMOTE_TEST(exit_does_not_wait_past_its_deadline),
       REMOTE_TEST(a_forked_child_makes_its_own_connection),
       REMOTE_TEST(a_forked_child_leaves_leases_and_uploads_to_its_parent),
+      REMOTE_TEST(a_child_forked_during_a_lookup_flushes_with_its_cache),
+      REMOTE_TEST(the_programs_own_hiredis_is_used),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -154,9 +154,22 @@ doctor_checks_the_connection_and_the_key() {
   keeps_secrets
 }
 
+the_documented_reader_may_pull_and_ask_the_doctor() {
+  local rule
+  read -ra rule < <(grep '^user reader ' docs/clusters.md)
+  begin
+  exits 0 push
+  redis acl setuser "${rule[@]:1}"
+  export HKCACHE_REMOTE=unix://reader:PASSWORD@$socket HKCACHE_REMOTE_READ_ONLY=1
+  exits 0 doctor
+  said '^ok *key .*fits the 2 entries'
+  HKCACHE_DIR=$PWD/other exits 0 pull
+}
+
 check the_library_does_not_link_hiredis
 check keygen_makes_fresh_private_keys_and_replaces_none
 check push_and_pull_move_entries_unchanged
 check bad_entries_are_left_out_and_mended
 check trouble_is_named_without_secrets
 check doctor_checks_the_connection_and_the_key
+check the_documented_reader_may_pull_and_ask_the_doctor

@@ -9,8 +9,7 @@
 
 #define ADVICE                                                                                     \
   "install hiredis 0.14 or 1.x: the package libhiredis0.14 on Debian 12, libhiredis1.1.0 on "      \
-  "later "                                                                                         \
-  "ones, or hiredis elsewhere"
+  "later ones, or hiredis elsewhere"
 
 #define SYMBOL(name)                                                                               \
   { #name, offsetof(hk_hiredis, name), false }
@@ -60,11 +59,24 @@ static hk_status find_layout(hk_hiredis *hiredis) {
              : hk_fail(HK_ERROR_UNAVAILABLE, "this version of hiredis is not known; " ADVICE);
 }
 
+/* The program's own copy, if it has one. Another version's calls to itself would bind to that. */
+static void *open_present(void) {
+  Dl_info found;
+  hk_loader_enter();
+  void *function = dlsym(RTLD_DEFAULT, symbols[0].name), *library = NULL;
+  if (function && dladdr(function, &found)) {
+    library = dlopen(found.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+    library = library ? library : dlopen(NULL, RTLD_NOW);
+  }
+  hk_loader_leave();
+  return library;
+}
+
 hk_status hk_hiredis_open(hk_hiredis *out) {
   static const char *const names[] = {"libhiredis.so.1", "libhiredis.so.1.1.0",
                                       "libhiredis.so.1.0.0", "libhiredis.so.0.14", "libhiredis.so"};
   *out = (hk_hiredis){0};
-  void *library = NULL;
+  void *library = open_present();
   for (size_t i = 0; i < HK_LENGTH(names) && !library; i++)
     library = hk_loader_open(names[i], RTLD_NOW | RTLD_LOCAL);
   if (!library)

@@ -78,6 +78,10 @@ static void flush(hk_remote *remote) {
     hk_remote_sleep(deadline);
 }
 
+void hk_remote_flush(hk_store *store) {
+  flush(hk_remote_of(store));
+}
+
 void hk_remote_close(hk_store *store) {
   hk_remote *remote = hk_remote_of(store);
   hk_lock();

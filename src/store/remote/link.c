@@ -29,7 +29,7 @@ static const char *advice_for(const hk_reply *error) {
       {"NOAUTH", "; put the login in the URL, as USER:PASSWORD@"},
       {"OOM", "; raise its maxmemory, or set its maxmemory-policy to allkeys-lru"},
       {"READONLY", "; name the primary, or set remote_read_only=1"},
-      {"NOPERM", "; grant that to the user, or set remote_read_only=1"},
+      {"NOPERM", "; grant that to the user, or for a refused write set remote_read_only=1"},
       {"MOVED", "; Redis Cluster is not supported"},
       {"CLUSTERDOWN", "; Redis Cluster is not supported"},
       {"ERR max number of clients", "; raise its maxclients"}};
