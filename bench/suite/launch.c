@@ -10,6 +10,8 @@
 #define HOST_BLOCK 4096 /* a block must outlast reading the clock many times over */
 /* Now and then a launch does the driver's housekeeping too, so a count is a median as well. */
 #define COUNTS 5
+/* One CUDA launch differs from the next by hundreds of instructions, more than hkcache adds. */
+#define CUDA_LAUNCHES 12
 
 HK_KERNEL(axpy, suite_axpy_text, (int32_t, n), (uint32_t, a), (const uint32_t *, x),
           (uint32_t *, y));
@@ -91,9 +93,10 @@ static bool time_block(side *s, double *out_ns) {
 
 static bool count_side(side *s, double *out) {
   double counts[COUNTS];
+  size_t launches = s->backend == &suite_cuda ? CUDA_LAUNCHES : 1;
   for (size_t i = 0; i < COUNTS; i++)
-    if (!get_ready(s) || !suite_count(loop_of(s), hk_bench_empty_loop, &s->call, 1, &counts[i]) ||
-        !drain(s))
+    if (!get_ready(s) ||
+        !suite_count(loop_of(s), hk_bench_empty_loop, &s->call, launches, &counts[i]) || !drain(s))
       return false;
   *out = suite_median(counts, COUNTS);
   return true;
