@@ -35,9 +35,10 @@ static inline hk_status call_backend(const hk_kernel *kernel, const hk_function 
 }
 
 /* A host kernel may fork, so nothing of the journal is held across the call. */
-static hk_status call_and_record(const hk_kernel *kernel, const hk_function *function,
-                                 const hk_launch_config *config, void *const *args,
-                                 const hk_extras *extras, uint64_t start) {
+static inline __attribute__((always_inline)) hk_status
+call_and_record(const hk_kernel *kernel, const hk_function *function,
+                const hk_launch_config *config, void *const *args, const hk_extras *extras,
+                uint64_t start) {
   hk_target *target = kernel->target;
   bool is_batched = hk_local.is_submitting;
   uint64_t handed = hk_clock_now(), own = hk_clock_between(start, handed);
@@ -58,8 +59,9 @@ static hk_status call_and_record(const hk_kernel *kernel, const hk_function *fun
 }
 
 /* Works for any thread, also from inside a host kernel. An empty launch only checks the handle. */
-static hk_status run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
-                     const hk_extras *extras, uint64_t start) {
+static inline __attribute__((always_inline)) hk_status
+run(hk_kernel *kernel, const hk_launch_config *config, void *const *args, const hk_extras *extras,
+    uint64_t start) {
   hk_slot *slot = hk_in_use_is_free(hk_local.slot) ? hk_local.slot : hk_in_use_claim();
   if (!slot) {
     hk_extras_fail(extras);
@@ -77,8 +79,8 @@ static hk_status run(hk_kernel *kernel, const hk_launch_config *config, void *co
   return status;
 }
 
-static hk_status check_and_run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
-                               uint64_t start) {
+static HK_NOINLINE hk_status check_and_run(hk_kernel *kernel, const hk_launch_config *config,
+                                           void *const *args, uint64_t start) {
   hk_def *def = kernel->def;
   hk_extras extras = {0};
   hk_status status = config && !hk_config_is_plain_line(config)
@@ -89,15 +91,12 @@ static hk_status check_and_run(hk_kernel *kernel, const hk_launch_config *config
     hk_handle_blame(def, kernel->target);
     return status;
   }
-  if (!def->bound)
-    return run(kernel, config, args, &extras, start);
-
-  void *all[def->bound + def->arity];
+  void *all[def->bound ? def->bound + def->arity : 1];
   for (size_t i = 0; i < def->bound; i++)
     all[i] = def->values + def->declared->offsets[i];
-  for (size_t i = 0; i < def->arity; i++)
+  for (size_t i = 0; def->bound && i < def->arity; i++)
     all[def->bound + i] = args[i];
-  return run(kernel, config, all, &extras, start);
+  return run(kernel, config, def->bound ? all : args, &extras, start);
 }
 
 static HK_NOINLINE hk_status launch_general(hk_kernel *kernel, const hk_launch_config *config,
@@ -105,7 +104,11 @@ static HK_NOINLINE hk_status launch_general(hk_kernel *kernel, const hk_launch_c
   if (!kernel)
     return hk_error_raise_lookup();
   hk_row *row = kernel->row;
-  hk_status status = check_and_run(kernel, config, args, row ? hk_clock_now() : 0);
+  uint64_t start = row ? hk_clock_now() : 0;
+  /* Every launch of a cache that records comes here, so the plain ones get a copy of their own. */
+  hk_status status = row && !kernel->def->bound && (!config || hk_config_is_plain_line(config))
+                         ? run(kernel, config, args, &(hk_extras){0}, start)
+                         : check_and_run(kernel, config, args, start);
   if (status && row)
     hk_tally_failed_launch(row);
   return status;

@@ -23,7 +23,7 @@ static HK_NOINLINE hk_kernel *miss(hk_def *def, hk_target *target, const hk_opti
   return kernel;
 }
 
-hk_kernel *hk_handle_peek(hk_key key) {
+static inline __attribute__((always_inline)) hk_kernel *peek(hk_key key) {
   unsigned long *reader = hk_local.reader;
   bool is_outermost = hk_rcu_try_enter(reader);
   if (!is_outermost)
@@ -38,11 +38,15 @@ hk_kernel *hk_handle_peek(hk_key key) {
   return kernel;
 }
 
+hk_kernel *hk_handle_peek(hk_key key) {
+  return peek(key);
+}
+
 /* For a thread's first call, a caller inside a read section, a kernel without membarrier, and a
  * cache that records its hits. */
 static HK_NOINLINE hk_kernel *lookup_general(hk_def *def, hk_target *target,
                                              const hk_options *options) {
-  hk_kernel *kernel = def && target ? hk_handle_peek((hk_key){def, target, options}) : NULL;
+  hk_kernel *kernel = def && target ? peek((hk_key){def, target, options}) : NULL;
   return kernel ? kernel : miss(def, target, options);
 }
 

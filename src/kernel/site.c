@@ -53,9 +53,9 @@ hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *op
       hk_cached_lookup(__atomic_load_n(&site->def, __ATOMIC_ACQUIRE), target, options);
   for (size_t i = 0; kernel && i < HK_LENGTH(site->ways); i++) {
     const hk_site_key *way = __atomic_load_n(&site->ways[i], __ATOMIC_ACQUIRE);
-    if (__atomic_load_n(&way->target, __ATOMIC_RELAXED) == HK_SITE_VACANT && !kernel->row &&
-        __atomic_compare_exchange_n(&site->ways[i], &way, &kernel->site, false, __ATOMIC_ACQ_REL,
-                                    __ATOMIC_ACQUIRE))
+    if (__atomic_load_n(&way->target, __ATOMIC_RELAXED) == HK_SITE_VACANT &&
+        (kernel->row || __atomic_compare_exchange_n(&site->ways[i], &way, &kernel->site, false,
+                                                    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)))
       break;
     if (way == &kernel->site)
       break;

@@ -12,9 +12,11 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/thread.h"
 #include "observe/clock.h"
 
 #define COUNT_BYTES ((uint64_t)256 << 20)
+#define PREPARED_BYTES ((uint64_t)2 << 20)
 #define EVENT_BYTES ((uint64_t)16 << 20)
 
 #ifndef MADV_POPULATE_WRITE
@@ -36,6 +38,7 @@ static struct {
   size_t size;
   char *path;
   _Atomic uint64_t quotas[HK_QUOTAS], spans;
+  _Atomic uint64_t prepared; /* the end of what has been given to `prepare` */
 } journal;
 
 /* On a full disk the first write to a page would raise SIGBUS, where this returns a failure.
@@ -93,6 +96,7 @@ static hk_status start(void) {
   journal.quotas[HK_QUOTA_EVENTS] = EVENT_BYTES;
   journal.quotas[HK_QUOTA_SPANS] = span_bytes;
   journal.spans = order.max_spans;
+  journal.prepared = 0;
   journal.head = head;
   return HK_OK;
 }
@@ -177,7 +181,25 @@ void hk_journal_publish(hk_record_head *head, hk_record_kind kind, uint16_t row)
   __atomic_store_n(&head->kind, (uint16_t)kind, __ATOMIC_RELEASE);
 }
 
+static void *prepare(void *start) {
+  has_storage(start, PREPARED_BYTES);
+  return NULL;
+}
+
+/* Getting a page of a file costs as much again as the launches that fill it, in a virtual machine.
+ * So for a process that launches much, a brief thread gets them ahead. */
+static void prepare_ahead(void) {
+  hk_journal_head *head = journal.head;
+  uint64_t used = __atomic_load_n(&head->used, __ATOMIC_RELAXED), before = journal.prepared;
+  uint64_t start = before > used ? before : used;
+  if (before < used + PREPARED_BYTES && start + PREPARED_BYTES <= journal.size &&
+      atomic_compare_exchange_strong(&journal.prepared, &before, start + PREPARED_BYTES))
+    (void)hk_thread_start(prepare, (char *)head + start, NULL);
+}
+
 size_t hk_journal_claim_spans(size_t wanted) {
+  if (wanted == HK_MOST_BLOCK_SPANS && journal.spans)
+    prepare_ahead();
   return take(&journal.spans, 1, wanted);
 }
 

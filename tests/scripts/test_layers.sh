@@ -91,8 +91,6 @@ EOF
 each_header_stands_alone() {
   needs "$1"
   for header in include/hkcache/*.h; do
-    # These are the second half of hk.h.
-    [[ $header == */@(param|typed).h ]] && continue
     printf '#include <%s>\nint not_empty;\n' "${header#include/}" |
       "$1" -x "$2" -std="$3" -Wall -Wextra -Wpedantic -Werror -fsyntax-only -Iinclude -
   done
