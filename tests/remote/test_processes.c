@@ -205,7 +205,7 @@ static void *look_up_at_gate(void *shared) {
   return hk_cached_lookup(f->defs[0], f->target, OPTIONS("-DGATE=held"));
 }
 
-static void delay_writes(void *user, const char *kernel, hk_target *target,
+static void pause_writes(void *user, const char *kernel, hk_target *target,
                          const hk_options *options) {
   (void)user, (void)kernel, (void)target, (void)options;
   ask("CLIENT", "PAUSE", "1000", "WRITE");
@@ -222,7 +222,7 @@ static void a_child_forked_during_a_lookup_flushes_with_its_cache(void **state) 
   wait_at_gate(f, "held");
   pid_t child = fork_child();
   if (!child) {
-    assert_ok(hk_cache_freeze(f->cache, delay_writes, NULL));
+    assert_ok(hk_cache_freeze(f->cache, pause_writes, NULL));
     run_value(f, 2);
     hk_cache_destroy(f->cache);
     _exit(count(f, HK_STAT_REMOTE_WRITES) != 1);
