@@ -123,7 +123,7 @@ def hit_chart(cpu: Results, title: str, subjects: list[str]) -> str:
         )
         for subject in subjects
     ]
-    note = f"64 keys (a call site sees one), one thread; less is better. {cpu.machine()}"
+    note = f"64 keys, one thread; times vary by a third between bars. {cpu.machine()}"
     return bar_chart(title, note, ["instructions", "nanoseconds"], bars)
 
 
@@ -141,7 +141,8 @@ def launch_chart(gpu: Results) -> str:
     row = gpu.rows["launch/cuda/null_stream"]
     bars = [
         Bar("bare cuLaunchKernel, from C", [row["bare_ns"] / 1e3], OTHER),
-        Bar("hkcache with lookup, from C", [row["ns"] / 1e3], OURS),
+        # The two sides' own medians drift apart by more than they differ in a pair.
+        Bar("hkcache with lookup, from C", [row["bare_ns"] * row["ratio"] / 1e3], OURS),
     ]
     peers = sorted((r["ns"], name) for name, r in gpu.rows.items() if name.startswith("python/"))
     bars += [Bar(TITLES.get(name, name), [ns / 1e3], PYTHON) for ns, name in peers]
