@@ -77,6 +77,11 @@ gpu=(HK_TEST_TARGET=cuda)
 double=(HK_TEST_TARGET=cuda HK_TEST_DOUBLE=1 HK_TEST_REQUIRED=1
   LD_LIBRARY_PATH="$programs/double${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
 
+# The longest come first, so that no processor is left idle at the end.
+for script in tests/"${HK_TEST_SCRIPTS:-scripts}"/test_*.sh; do
+  [[ -x $script ]] && run "${script#tests/}" "$script"
+done
+
 for folder in tests/*/; do
   folder=$(basename "$folder")
   case $folder in
@@ -113,10 +118,6 @@ done
 
 for folder in core chaos; do
   run_folder "$folder" 'no membarrier' HK_TEST_REQUIRED=1 "$programs/chaos/without_membarrier"
-done
-
-for script in tests/"${HK_TEST_SCRIPTS:-scripts}"/test_*.sh; do
-  [[ -x $script ]] && run "${script#tests/}" "$script"
 done
 
 [[ -z ${HK_TEST_LIST:-} ]] || exit 0

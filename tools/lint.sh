@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # clang-format, clang-tidy, shellcheck, ruff and mypy on every file of the checkout.
 # Usage: tools/lint.sh [PATH...]    only the files under these paths
+# TIDY_NODES bounds the static analyser's search in each function; the default is clang's own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,7 +24,8 @@ fi
 tidy() {
   files "$1" | { grep -zvE "$left_out" || true; } |
     xargs -0r -P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- "$2" "${flags[@]}" -Itests -Ibench \
-      -Wall -Wextra 2>&1 | { grep -v '^[0-9]* warnings\? generated\.$' || true; }
+      -Wall -Wextra -Xclang -analyzer-config -Xclang "max-nodes=${TIDY_NODES:-225000}" 2>&1 |
+    { grep -v '^[0-9]* warnings\? generated\.$' || true; }
 }
 tidy '\.c$' -std=c11
 tidy '\.cpp$' -std=c++17
