@@ -95,11 +95,11 @@ def run(command: str, folder: Path, libraries: list[Path]) -> str:
     return done.stdout
 
 
-def replay(program: Block, session: str, folder: Path) -> None:
+def replay(program: Block, console: str, folder: Path) -> None:
     """Runs a console block's commands, and compares what they print with what it shows."""
     if program.language == "python" and SANITIZER:
         raise Skipped("a sanitizer must be in the process from its start")
-    if re.search(r"\bopencl\b", session):
+    if re.search(r"\bopencl\b", console):
         require_backend("OPENCL")
         if not any(Path("/etc/OpenCL/vendors").glob("*.icd")):
             raise Skipped("no OpenCL driver")
@@ -109,7 +109,7 @@ def replay(program: Block, session: str, folder: Path) -> None:
         run(build_command(program), folder, [])
         raise Skipped("needs a GPU; only compiled")
 
-    steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", session)
+    steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", console)
     if not steps:
         raise Failed("no line begins with '$ '")
     for command, shown in steps:
@@ -126,9 +126,9 @@ def build_command(program: Block) -> str:
     return f"{compiler} *.{SUFFIXES[program.language]} -lhkcache -lhkcache-bench -o program"
 
 
-def save(program: Block, session: str, folder: Path) -> None:
+def save(program: Block, console: str, folder: Path) -> None:
     suffix = SUFFIXES[program.language]
-    named = re.search(rf"\w+\.{suffix}\b", session)
+    named = re.search(rf"\w+\.{suffix}\b", console)
     text = program.text
     if program.language != "python":
         text = f'#line {program.line} "{program.page}"\n{text}'
@@ -145,7 +145,7 @@ def sessions_after(rest: list[Block]) -> list[Block]:
 
 
 def report(block: Block, program: Block | None = None, folder: Path = Path()) -> bool:
-    """Tests a fragment, or a program's session, and says so in cmocka's words."""
+    """Tests a fragment, or a program with its console block, and says so in cmocka's words."""
     label = f"{'program' if program else 'fragment'} at {block.page}:{block.line}"
     try:
         if program:
@@ -162,15 +162,15 @@ def report(block: Block, program: Block | None = None, folder: Path = Path()) ->
     return True
 
 
-def test_program(program: Block, sessions: list[Block]) -> bool:
-    if not sessions:  # The page shows no output, so the program need only succeed.
+def test_program(program: Block, consoles: list[Block]) -> bool:
+    if not consoles:  # The page shows no output, so the program need only succeed.
         start = f"{build_command(program)} && ./program"
         if program.language == "python":
             start = "python3 program.py"
-        sessions = [Block(program.page, program.line, "console", f"$ {start} >/dev/null\n")]
+        consoles = [Block(program.page, program.line, "console", f"$ {start} >/dev/null\n")]
     with tempfile.TemporaryDirectory() as folder:
-        save(program, sessions[0].text, Path(folder))
-        return all([report(session, program, Path(folder)) for session in sessions])
+        save(program, consoles[0].text, Path(folder))
+        return all([report(console, program, Path(folder)) for console in consoles])
 
 
 def main() -> int:
