@@ -57,6 +57,8 @@ static inline __attribute__((always_inline)) hk_kernel *hk_handle_find(hk_key ke
 /* The table's answer, for any thread and without the miss mutex; NULL if it has none. A
  * handle that it finds is a hit. */
 hk_kernel *hk_handle_peek(hk_key key);
+/* hk_cached_lookup for a target whose cache records. */
+hk_kernel *hk_recorded_lookup(hk_def *def, hk_target *target, const hk_options *options);
 
 /* Puts the kernel's and the target's names before this thread's message. */
 void hk_handle_blame(const hk_def *def, const hk_target *target);

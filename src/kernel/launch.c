@@ -34,34 +34,34 @@ static inline hk_status call_backend(const hk_kernel *kernel, const hk_function 
   return extras->is_empty ? HK_OK : function->launch(function, config, args);
 }
 
-/* A host kernel may fork, so nothing of the journal is held across the call. */
+/* A host kernel may fork, so nothing of the journal is held across the call. Without `extras` the
+ * launch is plain, and is not timed on the device. */
 static inline __attribute__((always_inline)) hk_status
 call_and_record(const hk_kernel *kernel, const hk_function *function,
                 const hk_launch_config *config, void *const *args, const hk_extras *extras,
                 uint64_t start) {
-  hk_target *target = kernel->target;
   bool is_batched = hk_local.is_submitting;
   uint64_t handed = hk_clock_now(), own = hk_clock_between(start, handed);
   hk_timer *timer = NULL;
-  if (HK_UNLIKELY(target->home->observer.times_device) && config && !extras->is_empty) {
-    timer = hk_timer_start(target, kernel->row, config->stream);
+  if (extras && kernel->target->home->observer.times_device && config && !extras->is_empty) {
+    timer = hk_timer_start(kernel->target, kernel->row, config->stream);
     handed = hk_clock_now();
   }
   hk_local.is_submitting = false;
-  hk_status status = call_backend(kernel, function, config, args, extras);
+  hk_status status = extras ? call_backend(kernel, function, config, args, extras)
+                            : function->launch(function, config, args);
   uint64_t driver = hk_clock_between(handed, hk_clock_now());
   hk_local.is_submitting = is_batched;
   if (timer)
-    hk_timer_stop(target, timer, !status);
+    hk_timer_stop(kernel->target, timer, !status);
   if (!status)
-    hk_tally_launch(kernel->row, handed - own, own, driver, is_batched);
+    hk_tally_launch(kernel->row, handed - own, driver, hk_span_own_ns(own), is_batched);
   return status;
 }
 
 /* Works for any thread, also from inside a host kernel. An empty launch only checks the handle. */
-static inline __attribute__((always_inline)) hk_status
-run(hk_kernel *kernel, const hk_launch_config *config, void *const *args, const hk_extras *extras,
-    uint64_t start) {
+static hk_status run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
+                     const hk_extras *extras, uint64_t start) {
   hk_slot *slot = hk_in_use_is_free(hk_local.slot) ? hk_local.slot : hk_in_use_claim();
   if (!slot) {
     hk_extras_fail(extras);
@@ -79,8 +79,8 @@ run(hk_kernel *kernel, const hk_launch_config *config, void *const *args, const 
   return status;
 }
 
-static HK_NOINLINE hk_status check_and_run(hk_kernel *kernel, const hk_launch_config *config,
-                                           void *const *args, uint64_t start) {
+static hk_status check_and_run(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
+                               uint64_t start) {
   hk_def *def = kernel->def;
   hk_extras extras = {0};
   hk_status status = config && !hk_config_is_plain_line(config)
@@ -103,14 +103,38 @@ static HK_NOINLINE hk_status launch_general(hk_kernel *kernel, const hk_launch_c
                                             void *const *args) {
   if (!kernel)
     return hk_error_raise_lookup();
-  hk_row *row = kernel->row;
-  uint64_t start = row ? hk_clock_now() : 0;
-  /* Every launch of a cache that records comes here, so the plain ones get a copy of their own. */
-  hk_status status = row && !kernel->def->bound && (!config || hk_config_is_plain_line(config))
-                         ? run(kernel, config, args, &(hk_extras){0}, start)
-                         : check_and_run(kernel, config, args, start);
-  if (status && row)
-    hk_tally_failed_launch(row);
+  hk_status status = check_and_run(kernel, config, args, kernel->row ? hk_clock_now() : 0);
+  if (status && kernel->row)
+    hk_tally_failed_launch(kernel->row);
+  return status;
+}
+
+/* Names the cell's function in the thread's free first slot. False, with the slot free again, if
+ * the cell is empty, is cold or has changed. */
+static inline __attribute__((always_inline)) bool claim_warm(const hk_cell *cell, hk_slot *slot,
+                                                             const hk_function **out) {
+  *out = atomic_load_explicit(&cell->function, memory_order_relaxed);
+  name_lightly(slot, *out);
+  if (HK_LIKELY(atomic_load_explicit(&cell->current, memory_order_acquire) == (uintptr_t)*out))
+    return true;
+  hk_in_use_set(slot, NULL);
+  return false;
+}
+
+/* launch_plain for a handle with a row, whose own cell is always empty. */
+static HK_NOINLINE hk_status launch_recorded(hk_kernel *kernel, const hk_launch_config *config,
+                                             void *const *args) {
+  if (kernel->def->bound || kernel->target->home->observer.times_device)
+    return launch_general(kernel, config, args);
+  uint64_t start = hk_clock_now();
+  hk_slot *slot = hk_local.slot;
+  const hk_function *function;
+  if (!claim_warm(&kernel->module->cells[kernel->def->declared->index], slot, &function))
+    return launch_general(kernel, config, args);
+  hk_status status = call_and_record(kernel, function, config, args, NULL, start);
+  hk_in_use_set(slot, NULL);
+  if (status)
+    hk_tally_failed_launch(kernel->row);
   return status;
 }
 
@@ -119,15 +143,10 @@ launch_plain(hk_kernel *kernel, const hk_launch_config *config, void *const *arg
   hk_slot *slot = hk_local.slot;
   if (HK_UNLIKELY(!kernel || !hk_in_use_is_free(slot)))
     return launch_general(kernel, config, args);
-
-  const hk_cell *cell = kernel->cell;
-  const hk_function *function = atomic_load_explicit(&cell->function, memory_order_relaxed);
-  name_lightly(slot, function);
-  if (HK_UNLIKELY(atomic_load_explicit(&cell->current, memory_order_acquire) !=
-                  (uintptr_t)function)) {
-    hk_in_use_set(slot, NULL);
-    return launch_general(kernel, config, args);
-  }
+  const hk_function *function;
+  if (HK_UNLIKELY(!claim_warm(kernel->cell, slot, &function)))
+    return kernel->row ? launch_recorded(kernel, config, args)
+                       : launch_general(kernel, config, args);
   /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `current` is never 0 */
   hk_status status = function->launch(function, config, args);
   hk_in_use_set(slot, NULL);

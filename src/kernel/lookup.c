@@ -23,7 +23,7 @@ static HK_NOINLINE hk_kernel *miss(hk_def *def, hk_target *target, const hk_opti
   return kernel;
 }
 
-static inline __attribute__((always_inline)) hk_kernel *peek(hk_key key) {
+hk_kernel *hk_handle_peek(hk_key key) {
   unsigned long *reader = hk_local.reader;
   bool is_outermost = hk_rcu_try_enter(reader);
   if (!is_outermost)
@@ -38,16 +38,25 @@ static inline __attribute__((always_inline)) hk_kernel *peek(hk_key key) {
   return kernel;
 }
 
-hk_kernel *hk_handle_peek(hk_key key) {
-  return peek(key);
-}
-
-/* For a thread's first call, a caller inside a read section, a kernel without membarrier, and a
- * cache that records its hits. */
+/* For a thread's first call, a caller inside a read section, and a kernel without membarrier. */
 static HK_NOINLINE hk_kernel *lookup_general(hk_def *def, hk_target *target,
                                              const hk_options *options) {
-  hk_kernel *kernel = def && target ? peek((hk_key){def, target, options}) : NULL;
+  hk_kernel *kernel = def && target ? hk_handle_peek((hk_key){def, target, options}) : NULL;
   return kernel ? kernel : miss(def, target, options);
+}
+
+HK_NOINLINE hk_kernel *hk_recorded_lookup(hk_def *def, hk_target *target,
+                                          const hk_options *options) {
+  unsigned long *reader = hk_local.reader;
+  if (HK_UNLIKELY(!def || !hk_rcu_try_enter(reader)))
+    return lookup_general(def, target, options);
+  const hk_key key = {def, target, options};
+  hk_kernel *kernel = hk_table_find(&hk_recorded_handles, hk_key_hash(key), hk_key_matches, &key);
+  hk_rcu_leave_entered(reader);
+  if (HK_UNLIKELY(!kernel))
+    return miss(def, target, options);
+  hk_tally_hit(kernel->row);
+  return kernel;
 }
 
 /* Goes on from a first probe that failed, inside the read section. */
@@ -62,7 +71,8 @@ static HK_NOINLINE hk_kernel *probe_on(hk_def *def, hk_target *target, const hk_
     }
   } while (kernel != (void *)&hk_table_empty);
   hk_rcu_leave_entered(reader);
-  return lookup_general(def, target, options);
+  return target->home->observer.records ? hk_recorded_lookup(def, target, options)
+                                        : miss(def, target, options);
 }
 
 /* Budget: 29 instructions with the caller's. Every way out but the hit is a tail call. */

@@ -45,22 +45,38 @@ hk_def *hk_site_define(hk_site *site, const char *text, const hk_entry *entry) {
   return def;
 }
 
-/* A way is filled only while it is vacant. A site with three keys thus stops writing, and its third
- * key costs one table lookup, where refilling would make all threads fight over the cache line.
- * Hits that are to be counted must come here too. */
-hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *options) {
-  hk_kernel *kernel =
-      hk_cached_lookup(__atomic_load_n(&site->def, __ATOMIC_ACQUIRE), target, options);
+static inline const hk_site_key *way_of(const hk_site *site, size_t index) {
+  return __atomic_load_n(&site->ways[index], __ATOMIC_ACQUIRE);
+}
+
+static inline bool is_vacant(const hk_site_key *way) {
+  return __atomic_load_n(&way->target, __ATOMIC_RELAXED) == HK_SITE_VACANT;
+}
+
+static HK_NOINLINE hk_kernel *look_up_and_fill(hk_def *def, hk_target *target,
+                                               const hk_options *options, hk_site *site) {
+  hk_kernel *kernel = hk_cached_lookup(def, target, options);
   for (size_t i = 0; kernel && i < HK_LENGTH(site->ways); i++) {
-    const hk_site_key *way = __atomic_load_n(&site->ways[i], __ATOMIC_ACQUIRE);
-    if (__atomic_load_n(&way->target, __ATOMIC_RELAXED) == HK_SITE_VACANT &&
-        (kernel->row || __atomic_compare_exchange_n(&site->ways[i], &way, &kernel->site, false,
-                                                    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)))
+    const hk_site_key *way = way_of(site, i);
+    if (is_vacant(way) && __atomic_compare_exchange_n(&site->ways[i], &way, &kernel->site, false,
+                                                      __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
       break;
     if (way == &kernel->site)
       break;
   }
   return kernel;
+}
+
+/* A way is filled only while it is vacant. A site with three keys thus stops writing, and its third
+ * key costs one table lookup, where refilling would make all threads fight over the cache line.
+ * A cache that records fills none, so that its hits come here to be counted. */
+hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *options) {
+  hk_def *def = __atomic_load_n(&site->def, __ATOMIC_ACQUIRE);
+  if (!is_vacant(way_of(site, 0)) && !is_vacant(way_of(site, 1)))
+    return hk_cached_lookup(def, target, options);
+  if (target && target->home->observer.records)
+    return hk_recorded_lookup(def, target, options);
+  return look_up_and_fill(def, target, options, site);
 }
 
 static bool is_as_declared(const hk_def *def, const hk_param *params, size_t count) {

@@ -14,7 +14,7 @@ typedef struct hk_histogram {
 
 /* Up to two octaves' worth, each value has a bucket of its own. */
 static inline size_t hk_bucket_of(uint64_t ns) {
-  size_t shift = (size_t)(63 - __builtin_clzll(ns | HK_OCTAVE)) - HK_OCTAVE_LOG2;
+  size_t shift = ((unsigned)__builtin_clzll(ns | HK_OCTAVE) ^ 63U) - HK_OCTAVE_LOG2;
   size_t bucket = shift * HK_OCTAVE + (ns >> shift);
   return bucket < HK_BUCKETS ? bucket : HK_BUCKETS - 1;
 }

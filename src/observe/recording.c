@@ -76,8 +76,12 @@ static void add_tally(hk_recording *r, hk_recorded_row *row, const hk_use_counts
   r->dropped += counts->dropped_spans;
 }
 
+static bool has_times(hk_recorded_row *row) {
+  return row->times || (row->times = calloc(1, sizeof *row->times));
+}
+
 static bool add_times(hk_recorded_row *row, const hk_times *times) {
-  if (!row->times && !(row->times = calloc(1, sizeof *row->times)))
+  if (!has_times(row))
     return false;
   hk_times_merge(row->times, times);
   return true;
@@ -101,14 +105,20 @@ static bool add_event(hk_recording *r, hk_event_record *event) {
 }
 
 /* In a process that runs on, a block may have gained spans of rows that came after the read. */
-static void check_block(hk_recording *r, hk_spans_record *block) {
+static bool add_spans(hk_recording *r, hk_spans_record *block) {
   size_t room = (block->head.size - sizeof *block) / sizeof(hk_span), count = 0;
   for (; count < block->count && count < room && row_at(r, block->spans[count].row); count++) {
     const hk_span *span = &block->spans[count];
     see_time(r, span->start_ns + span->own_ns + span->driver_ns);
+    if (span->batched > 1)
+      continue;
+    if (!has_times(&r->rows[span->row]))
+      return false;
+    hk_times_add(r->rows[span->row].times, span);
   }
   block->count = count;
   block->thread.name[sizeof block->thread.name - 1] = 0;
+  return true;
 }
 
 static bool add_record(hk_recording *r, void *record) {
@@ -157,7 +167,8 @@ static hk_status parse(hk_recording *r) {
     at += is_whole ? head->size : HK_RECORD_UNIT;
   }
   for (size_t i = 0; i < r->block_count; i++)
-    check_block(r, (hk_spans_record *)r->blocks[i]);
+    if (!add_spans(r, (hk_spans_record *)r->blocks[i]))
+      return hk_fail_memory();
   return HK_OK;
 }
 

@@ -94,6 +94,7 @@ static inline void hk_times_merge(hk_times *into, const hk_times *from) {
   hk_histogram_merge(&into->driver, &from->driver);
 }
 
+/* Only launches without a span of their own are in these. A reader adds the others. */
 typedef struct hk_times_record {
   hk_record_head head;
   hk_times times;
@@ -129,6 +130,16 @@ typedef struct hk_span {
   uint16_t row;
   uint16_t batched; /* 0 for a launch of the program's, 1 for a batch's, else a graph's length */
 } hk_span;
+
+static inline uint32_t hk_span_own_ns(uint64_t ns) {
+  return ns < UINT32_MAX ? (uint32_t)ns : UINT32_MAX;
+}
+
+static inline void hk_times_add(hk_times *times, const hk_span *launch) {
+  hk_histogram_add(&times->total, launch->own_ns + launch->driver_ns);
+  hk_histogram_add(&times->own, launch->own_ns);
+  hk_histogram_add(&times->driver, launch->driver_ns);
+}
 
 typedef struct hk_spans_record {
   hk_record_head head;

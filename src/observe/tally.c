@@ -20,6 +20,7 @@ typedef struct track {
   hk_spans_record *block;
   size_t room; /* spans that `block` may still take */
   size_t next_room;
+  bool is_past_end; /* the journal has given its last block */
   size_t row_count; /* no place from here on has been used */
   place places[HK_MAX_ROWS];
 } track;
@@ -93,8 +94,10 @@ void hk_tally_failed_launch(hk_row *row) {
 static HK_NOINLINE bool begin_block(track *t) {
   size_t room = hk_journal_claim_spans(t->next_room);
   if (!room ||
-      !(t->block = hk_journal_add(HK_QUOTA_SPANS, sizeof *t->block + room * sizeof(hk_span))))
+      !(t->block = hk_journal_add(HK_QUOTA_SPANS, sizeof *t->block + room * sizeof(hk_span)))) {
+    t->is_past_end = true;
     return false;
+  }
   if (t->next_room < HK_MOST_BLOCK_SPANS)
     t->next_room *= 2;
   t->room = room;
@@ -103,58 +106,82 @@ static HK_NOINLINE bool begin_block(track *t) {
   return true;
 }
 
-static inline bool add_span(track *t, const hk_row *row, hk_span span) {
-  if (!t->room && !begin_block(t))
-    return false;
-  t->room--;
-  span.row = row->index;
+static bool has_room(track *t) {
+  return t->room || begin_block(t);
+}
+
+static inline void put_span(track *t, hk_span span) {
   hk_spans_record *block = t->block;
-  block->spans[block->count] = span;
-  __atomic_store_n(&block->count, block->count + 1, __ATOMIC_RELEASE);
-  return true;
+  uint64_t count = block->count;
+  t->room--;
+  block->spans[count] = span;
+  __atomic_store_n(&block->count, count + 1, __ATOMIC_RELEASE);
 }
 
-static HK_NOINLINE bool begin_times(place *p, const hk_row *row) {
-  if ((p->times = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->times)))
+static void begin_times(place *p, const hk_row *row) {
+  if (!p->times && (p->times = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->times)))
     hk_journal_publish(&p->times->head, HK_RECORD_TIMES, row->index);
-  return p->times != NULL;
 }
 
-static inline hk_use_counts *add_launch(track *t, const hk_row *row, hk_span span, bool has_span) {
-  place *p = &t->places[row->index];
-  if (HK_LIKELY(p->times) || begin_times(p, row)) {
-    hk_times *times = &p->times->times;
-    hk_histogram_add(&times->total, span.own_ns + span.driver_ns);
-    hk_histogram_add(&times->own, span.own_ns);
-    hk_histogram_add(&times->driver, span.driver_ns);
-  }
+/* Its times go into a span while there is room, and else into the histograms. */
+static inline __attribute__((always_inline)) void put_launch(track *t, const place *p,
+                                                             hk_span span) {
   hk_use_counts *counts = &p->tally->counts;
   counts->launches++;
-  counts->dropped_spans += !has_span;
-  return counts;
+  if (span.batched)
+    counts->batched++;
+  if (t->room) {
+    put_span(t, span);
+    return;
+  }
+  counts->dropped_spans++;
+  if (p->times)
+    hk_times_add(&p->times->times, &span);
 }
 
-void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t own_ns, uint64_t driver_ns,
-                     bool is_batched) {
+static HK_NOINLINE void begin_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns,
+                                     uint32_t own_ns, bool is_batched) {
   track *t = track_for(row);
-  const hk_span span = {start_ns, driver_ns, own_ns < UINT32_MAX ? (uint32_t)own_ns : UINT32_MAX,
-                        .batched = is_batched};
-  if (t)
-    add_launch(t, row, span, add_span(t, row, span))->batched += is_batched;
+  if (!t)
+    return;
+  place *p = &t->places[row->index];
+  if (!has_room(t))
+    begin_times(p, row);
+  put_launch(t, p, (hk_span){start_ns, driver_ns, own_ns, row->index, is_batched});
+}
+
+void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
+                     bool is_batched) {
+  track *t = own_track();
+  const place *p = t ? &t->places[row->index] : NULL;
+  if (HK_LIKELY(p && (t->room ? p->tally != NULL : t->is_past_end && p->times)))
+    put_launch(t, p, (hk_span){start_ns, driver_ns, own_ns, row->index, is_batched});
+  else
+    begin_launch(row, start_ns, driver_ns, own_ns, is_batched);
 }
 
 bool hk_tally_graph(hk_row *first, hk_span span) {
   track *t = track_for(first);
-  return t && add_span(t, first, span);
+  if (!t || !has_room(t))
+    return false;
+  span.row = first->index;
+  put_span(t, span);
+  return true;
 }
 
 void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
   track *t = track_for(row);
   if (!t)
     return;
-  hk_use_counts *counts = add_launch(t, row, share, has_span);
+  place *p = &t->places[row->index];
+  begin_times(p, row);
+  if (p->times)
+    hk_times_add(&p->times->times, &share);
+  hk_use_counts *counts = &p->tally->counts;
+  counts->launches++;
   counts->batched++;
   counts->replayed++;
+  counts->dropped_spans += !has_span;
 }
 
 /* A track of a thread that is gone may have been anywhere in begin_row, so it is never used again.
@@ -166,5 +193,6 @@ void hk_tallies_after_fork(void) {
   if (own) {
     memset(own->places, 0, own->row_count * sizeof *own->places);
     own->room = own->row_count = 0;
+    own->is_past_end = false;
   }
 }

@@ -8,7 +8,7 @@
 /* Call these without the miss mutex. */
 
 void hk_tally_hit(hk_row *row);
-void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t own_ns, uint64_t driver_ns,
+void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
                      bool is_batched);
 void hk_tally_failed_launch(hk_row *row);
 /* For a graph: one span for all its launches, and then each of them, with its share of the times

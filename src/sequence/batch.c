@@ -92,7 +92,7 @@ static void tally_graph(const hk_batch *batch, uint64_t start, uint64_t handed) 
   const hk_recorded *record = first_record(batch);
   const hk_span span = {.start_ns = start,
                         .driver_ns = hk_clock_between(handed, hk_clock_now()),
-                        .own_ns = (uint32_t)hk_clock_between(start, handed),
+                        .own_ns = hk_span_own_ns(hk_clock_between(start, handed)),
                         .batched = (uint16_t)batch->count};
   const hk_span share = {.driver_ns = span.driver_ns / batch->count,
                          .own_ns = span.own_ns / span.batched};

@@ -83,6 +83,7 @@ static void threads_are_counted_exactly_and_take_no_lock(void **state) {
     assert_int_equal(row->misses.tiers[HK_TIER_COMPILER], 1);
     assert_int_equal(row->uses.hits, THREADS * ROUNDS);
     assert_int_equal(row->uses.launches, THREADS * ROUNDS);
+    assert_int_equal(hk_histogram_count(&row->times->total), THREADS * ROUNDS);
   }
   assert_int_equal(r->dropped + r->head.lost, 0);
 }
@@ -166,7 +167,11 @@ static void the_journal_stops_growing_and_counts_what_it_drops(void **state) {
   uint64_t launches = 0, spans = count_spans(r);
   for (size_t i = 0; i < r->row_count; i++)
     launches += r->rows[i].uses.launches;
-  assert_int_equal(row_in(r, "endless")->uses.launches, 300300);
+  const hk_recorded_row *row = row_in(r, "endless");
+  assert_int_equal(row->uses.launches, 300300);
+  /* Each launch is timed once, whether it has a span or not. */
+  assert_int_equal(hk_histogram_count(&row->times->total), 300300);
+  assert_int_equal(row->times->total.sum, row->times->own.sum + row->times->driver.sum);
   assert_in_range(spans, TRACE_EVENTS / 2, TRACE_EVENTS);
   assert_int_equal(spans + r->dropped, launches);
 }
