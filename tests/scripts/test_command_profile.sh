@@ -70,7 +70,9 @@ bad_arguments_stop_it_before_the_program() {
     [[ -s $err && ! -e ran && ! -e same ]]
   done
   exits 2 profile
-  exits 0 profile --help
+  exits 0 profile -o report sh -c 'echo "$1 $2"' sh -h --help
+  printed '-h --help'
+  exits 0 profile --json --help
   said '^Usage: hkcache profile'
 }
 

@@ -25,7 +25,8 @@ static bool is_help(const char *argument) {
 }
 
 static int run_command(const command *chosen, int argc, char **argv) {
-  for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+  /* Only `profile` itself knows where its options end and its program's begin. */
+  for (int i = 1; chosen != &profile_command && i < argc && strcmp(argv[i], "--") != 0; i++) {
     if (is_help(argv[i])) {
       fputs(chosen->help, stdout);
       return EXIT_PASSED;

@@ -16,7 +16,7 @@ enum { REPORT, TRACE, PAGE, OUTPUTS };
 typedef struct request {
   output outputs[OUTPUTS];
   const char *from, *trace_events;
-  bool json, device_time;
+  bool json, device_time, help;
   char **program;
 } request;
 
@@ -36,9 +36,12 @@ static bool parse(int argc, char **argv, request *out) {
                                         {"from", required_argument, NULL, FROM},
                                         {"device-time", no_argument, NULL, DEVICE_TIME},
                                         {"trace-events", required_argument, NULL, TRACE_EVENTS},
+                                        {"help", no_argument, NULL, 'h'},
                                         {0}};
   /* With '+', all that follows the program's name is the program's. */
-  for (int option; (option = command_next_option(argc, argv, "+:o:", known)) != OPTION_END;) {
+  for (int option; (option = command_next_option(argc, argv, "+:ho:", known)) != OPTION_END;) {
+    if (option == 'h')
+      return out->help = true;
     if (option == 'o')
       out->outputs[REPORT].path = optarg;
     else if (option == TRACE_FILE)
@@ -119,7 +122,13 @@ static bool write_all(const profile *p, request *r) {
 static int run(int argc, char **argv) {
   request r = {0};
   profile p = {0};
-  bool reported = parse(argc, argv, &r) && outputs_open(r.outputs, OUTPUTS) &&
+  if (!parse(argc, argv, &r))
+    return EXIT_TROUBLE;
+  if (r.help) {
+    fputs(profile_command.help, stdout);
+    return EXIT_PASSED;
+  }
+  bool reported = outputs_open(r.outputs, OUTPUTS) &&
                   (r.from ? recall(r.from, &p) : record(&r, &p)) &&
                   ((profile_merge(&p) && findings_make(&p)) || COMMAND_FAIL("out of memory")) &&
                   write_all(&p, &r);
