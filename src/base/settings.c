@@ -61,6 +61,13 @@ static hk_status parse_seconds(const char *value, void *out) {
   return HK_OK;
 }
 
+/* The same, but a whole number past that limit waits as good as for ever. */
+static hk_status parse_timeout(const char *value, void *out) {
+  size_t digits = strspn(value, "0123456789");
+  bool is_endless = !value[digits] && digits - strspn(value, "0") > 9;
+  return parse_seconds(is_endless ? "999999999" : value, out);
+}
+
 static hk_status parse_switch(const char *value, void *out) {
   static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true"};
   for (size_t i = 0; i < HK_LENGTH(words); i++) {
@@ -80,12 +87,12 @@ static const setting table[] = {
     SETTING(max_idle, count, "256"),
     SETTING(max_loaded, count, "0"),
     SETTING(threads, count, "0"),
-    SETTING(compile_timeout, count, "600"),
+    SETTING(compile_timeout, timeout, "600"),
     SETTING(dir, text, NULL),
     SETTING(dir_shared, switch, "0"),
     SETTING(dir_max_bytes, size, "4G"),
     SETTING(dir_max_files, count, "100000"),
-    SETTING(lock_timeout, count, "20"),
+    SETTING(lock_timeout, timeout, "20"),
     SETTING(bundle, text, NULL),
     SETTING(remote, text, NULL),
     SETTING(remote_key, text, NULL),

@@ -6,23 +6,23 @@
 
 #include <hkcache/hk.h>
 
+/* Times are in milliseconds. */
 typedef struct hk_settings {
-  char *cc;                 /* the host compiler: one program, by name or path */
-  uint64_t max_idle;        /* artifacts kept in memory that no module uses */
-  uint64_t max_loaded;      /* modules kept loaded; 0 for no limit */
-  uint64_t threads;         /* for compiling in the background; 0 for one a processor */
-  uint64_t compile_timeout; /* seconds for one run of the host compiler; 0 for no limit */
+  char *cc;                /* the host compiler: one program, by name or path */
+  uint64_t max_idle;       /* artifacts kept in memory that no module uses */
+  uint64_t max_loaded;     /* modules kept loaded; 0 for no limit */
+  uint64_t threads;        /* for compiling in the background; 0 for one a processor */
+  int64_t compile_timeout; /* for one run of the host compiler; 0 for no limit */
 
   char *dir;       /* the cache directory, "auto", or NULL for none */
   bool dir_shared; /* other users may write there, and their code is trusted */
   uint64_t dir_max_bytes, dir_max_files;
-  uint64_t lock_timeout; /* seconds to wait for another process's compile */
-  char *bundle;          /* paths of bundles, with ':' between them; or NULL */
+  int64_t lock_timeout; /* for another process's compile */
+  char *bundle;         /* paths of bundles, with ':' between them; or NULL */
 
   char *remote, *remote_key; /* secrets, or NULL; store/remote/ takes them apart */
   bool remote_trust, remote_read_only;
   uint64_t remote_max_bytes;
-  /* In milliseconds. */
   int64_t remote_ttl, remote_timeout, remote_pause, remote_lease, remote_wait, remote_flush;
 
   char *profile;                    /* a directory for journals, or NULL */

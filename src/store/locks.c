@@ -60,7 +60,7 @@ void hk_locks_close(int fd) {
 }
 
 /* It polls, because a blocking lock has no deadline, and the holder may be stopped. */
-static hk_lock_result take(int fd, off_t start, off_t length, uint64_t patience_seconds,
+static hk_lock_result take(int fd, off_t start, off_t length, int64_t patience_ms,
                            long longest_pause) {
   uint64_t began = hk_clock_system();
   for (long pause = FIRST_PAUSE;; pause = 2 * pause < longest_pause ? 2 * pause : longest_pause) {
@@ -69,14 +69,14 @@ static hk_lock_result take(int fd, off_t start, off_t length, uint64_t patience_
       return HK_LOCK_TAKEN;
     if (errno != EAGAIN && errno != EACCES && errno != EINTR)
       return HK_LOCK_UNSUPPORTED;
-    if ((hk_clock_system() - began) / 1000000000 >= patience_seconds)
+    if ((int64_t)((hk_clock_system() - began) / 1000000) >= patience_ms)
       return HK_LOCK_BUSY;
     nanosleep(&(struct timespec){.tv_nsec = pause * 1000}, NULL);
   }
 }
 
-hk_lock_result hk_locks_take_head(int fd, uint64_t patience_seconds) {
-  return take(fd, 0, HEAD_BYTES, patience_seconds, LONGEST_HEAD_PAUSE);
+hk_lock_result hk_locks_take_head(int fd, int64_t patience_ms) {
+  return take(fd, 0, HEAD_BYTES, patience_ms, LONGEST_HEAD_PAUSE);
 }
 
 hk_lock_result hk_locks_test_head(int fd) {

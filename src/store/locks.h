@@ -17,7 +17,7 @@ int hk_locks_open(hk_root *root, bool create);
 void hk_locks_close(int fd);
 
 /* Locks the start of a file: in the lock file, the usage figures. */
-hk_lock_result hk_locks_take_head(int fd, uint64_t patience_seconds);
+hk_lock_result hk_locks_take_head(int fd, int64_t patience_ms);
 /* Whether someone else holds that lock. HK_LOCK_TAKEN means that it could be taken. */
 hk_lock_result hk_locks_test_head(int fd);
 

@@ -12,7 +12,7 @@ enum { FIGURES_BYTES = 24, USAGE_BYTES = FIGURES_BYTES + sizeof(hk_digest) };
 /* A scan at least this often finds files that were copied in, and other machines' orphans. */
 enum { RESCAN_SECONDS = 24 * 3600 };
 /* Each wait for the lock is within these, and otherwise as long as `lock_timeout`. */
-enum { LEAST_PATIENCE_SECONDS = 1, MOST_PATIENCE_SECONDS = 5 };
+enum { LEAST_PATIENCE_MS = 1000, MOST_PATIENCE_MS = 5000 };
 
 static uint64_t smaller(uint64_t a, uint64_t b) {
   return a < b ? a : b;
@@ -49,9 +49,9 @@ hk_usage hk_usage_begin(hk_root *root, bool create) {
   }
   /* A process that is stopped while it holds the lock costs one wait, not one for every store. */
   hk_directory *directory = root->directory;
-  uint64_t patience = directory->lock_timeout
-                          ? smaller(directory->lock_timeout, MOST_PATIENCE_SECONDS)
-                          : LEAST_PATIENCE_SECONDS;
+  int64_t patience = directory->lock_timeout < LEAST_PATIENCE_MS  ? LEAST_PATIENCE_MS
+                     : directory->lock_timeout > MOST_PATIENCE_MS ? MOST_PATIENCE_MS
+                                                                  : directory->lock_timeout;
   hk_lock_result lock = hk_locks_take_head(usage.fd, directory->impatient ? 0 : patience);
   directory->impatient = lock == HK_LOCK_BUSY;
   usage.exclusive = lock == HK_LOCK_TAKEN;

@@ -52,10 +52,10 @@ static void check_family_is_gone(const char *directory) {
 static void check_limit(fixture *f, const char *pattern) {
   const char *scratch = use_scratch_directory(f), *hang = write_file(f->directory, "hang", "");
   const char *cc = write_compiler(f->directory, pattern);
-  fixture_reopen(f, (const char *const[]){text_of("cc=%s", cc), "compile_timeout=1", NULL});
+  fixture_reopen(f, (const char *const[]){text_of("cc=%s", cc), "compile_timeout=1.25", NULL});
   hk_def *def = define_k(f, good, NULL);
   size_t descriptors = count_entries("/proc/self/fd");
-  assert_fails(try_lookup(def, f->target, NULL), HK_ERROR_LIMIT, "'k'", cc, "after 1 s",
+  assert_fails(try_lookup(def, f->target, NULL), HK_ERROR_LIMIT, "'k'", cc, "after 1.25 s",
                "compile_timeout");
   check_family_is_gone(f->directory);
   assert_int_equal(count_entries(scratch), 0);

@@ -128,13 +128,13 @@ static void a_waiter_goes_on_when_the_builder_is_killed(void **state) {
 
 static void a_waiter_gives_up_on_a_stopped_builder(void **state) {
   shelf *s = *state;
-  REOPEN(s, "lock_timeout=1");
+  REOPEN(s, "lock_timeout=0.5");
   pid_t builder = start_child(s, 1, claim_and_stop);
   wait_until_stopped(builder);
   require(can_claim(s, 2));
   faults_reset();
   require(!can_claim(s, 1));
-  assert_in_range(faults_count(CALL_LOCK), 2, 60);
+  assert_in_range(faults_count(CALL_LOCK), 2, 35);
   assert_ok(put(s->store, 1, 10));
   assert_int_equal(get(s->store, 1), HIT);
   kill_child(builder);

@@ -1,7 +1,6 @@
 #include "backends/host/compiler.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,9 +107,9 @@ static hk_status execute(const hk_command *command, hk_ending *out) {
     return fail_to_start(command->arguments[0], error);
   if (out->late)
     return hk_fail(HK_ERROR_LIMIT,
-                   "the C compiler '%s' was stopped after %" PRIu64 " s; raise the setting "
+                   "the C compiler '%s' was stopped after %.12g s; raise the setting "
                    "compile_timeout (HKCACHE_COMPILE_TIMEOUT), or set it to 0 for no limit",
-                   command->arguments[0], command->timeout);
+                   command->arguments[0], (double)command->timeout / 1000);
   return HK_OK;
 }
 

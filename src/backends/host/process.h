@@ -10,7 +10,7 @@ typedef struct hk_command {
   const char *const *arguments; /* NULL-terminated; the first is sought in PATH */
   const char *const *variables; /* NULL-terminated "NAME=value"; they override the environment */
   const char *log_path;         /* an existing file, which gets standard output and error */
-  uint64_t timeout;             /* in seconds; 0 for none */
+  int64_t timeout;              /* in milliseconds; 0 for none */
 } hk_command;
 
 typedef struct hk_ending {
@@ -24,6 +24,6 @@ typedef struct hk_ending {
 int hk_process_run(const hk_command *command, hk_ending *out);
 
 /* Its second half, for a child that leads a process group. */
-hk_ending hk_process_wait(pid_t pid, uint64_t timeout);
+hk_ending hk_process_wait(pid_t pid, int64_t timeout);
 
 #endif

@@ -17,7 +17,6 @@ enum { CALL_PIDFD_SEND_SIGNAL = 424, CALL_PIDFD_OPEN = 434, BY_PIDFD = 3, TO_PRO
 
 #define MILLISECOND INT64_C(1000000)
 #define SECOND (1000 * MILLISECOND)
-#define MAX_TIMEOUT UINT32_MAX /* seconds; more would overflow, and is as good as no limit */
 #define GROUP_PATIENCE (2 * SECOND)
 
 typedef struct child {
@@ -107,12 +106,12 @@ static void kill_group(child c) {
       nap(now() - start);
 }
 
-hk_ending hk_process_wait(pid_t pid, uint64_t timeout) {
+hk_ending hk_process_wait(pid_t pid, int64_t timeout) {
   hk_ending ending = {0};
   child c = identify(pid);
-  if (!timeout || timeout > MAX_TIMEOUT) {
+  if (!timeout) {
     reap(c, 0, &ending);
-  } else if (!reap_within(c, (int64_t)timeout * SECOND, &ending)) {
+  } else if (!reap_within(c, timeout * MILLISECOND, &ending)) {
     kill_group(c);
     ending.late = true;
   }
