@@ -19,8 +19,7 @@ jobs:
 
       - name: Install hkcache
         run: |
-          sudo apt-get update
-          sudo apt-get install -y liburcu-dev libsodium-dev libjansson-dev pkg-config
+          make -C third_party/hkcache deps NEEDS=demo
           make -C third_party/hkcache -j"$(nproc)"
           sudo make -C third_party/hkcache install
           sudo ldconfig
