@@ -46,7 +46,7 @@ typedef struct hk_local_state {
   unsigned loader_depth;      /* see loader.h */
   bool is_worker;
   bool is_listening;  /* it is inside a cache's listener */
-  bool is_submitting; /* its launches are a batch's */
+  bool is_submitting; /* its launches are a batch's, and are recorded */
   bool ending;        /* its destructors have begun */
 } hk_local_state;
 

@@ -35,6 +35,7 @@ static struct {
 /* The file is sparse, and the mapping lasts as long as the process. */
 static struct {
   _Atomic(hk_journal_head *) head;
+  hk_journal_head *parents; /* in the child of a fork: the first page of the last one before it */
   size_t size;
   char *path;
   _Atomic uint64_t quotas[HK_QUOTAS], spans;
@@ -138,11 +139,16 @@ void hk_journal_finish(bool may_remove) {
     unlink(journal.path);
 }
 
-/* Most children only call exec, so theirs waits for the first thing to record. */
+/* Most children only call exec, so theirs waits for the first thing to record. One that then cannot
+ * make it, perhaps as it has changed its user, counts its losses in its parent's. */
 void hk_journal_after_fork(void) {
   if (!journal.head)
     return;
-  munmap(journal.head, journal.size);
+  size_t page = (size_t)getpagesize();
+  if (journal.parents)
+    munmap(journal.parents, page);
+  journal.parents = journal.head;
+  munmap((char *)journal.parents + page, journal.size - page);
   free(journal.path);
   journal.head = NULL;
   journal.path = NULL;
@@ -204,7 +210,7 @@ size_t hk_journal_claim_spans(size_t wanted) {
 }
 
 void hk_journal_count_lost(void) {
-  hk_journal_head *head = journal.head;
+  hk_journal_head *head = journal.head ? journal.head : journal.parents;
   if (head)
     __atomic_fetch_add(&head->lost, 1, __ATOMIC_RELAXED);
 }

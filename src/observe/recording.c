@@ -104,17 +104,22 @@ static bool add_event(hk_recording *r, hk_event_record *event) {
   return true;
 }
 
-/* In a process that runs on, a block may have gained spans of rows that came after the read. */
+/* Spans without a row are left out. In a process that runs on, that row may be newer than the read.
+ */
 static bool add_spans(hk_recording *r, hk_spans_record *block) {
   size_t room = (block->head.size - sizeof *block) / sizeof(hk_span), count = 0;
-  for (; count < block->count && count < room && row_at(r, block->spans[count].row); count++) {
-    const hk_span *span = &block->spans[count];
-    see_time(r, span->start_ns + span->own_ns + span->driver_ns);
-    if (span->batched > 1)
+  for (size_t i = 0; i < block->count && i < room; i++) {
+    const hk_span span = block->spans[i];
+    hk_recorded_row *row = row_at(r, span.row);
+    if (!row)
       continue;
-    if (!has_times(&r->rows[span->row]))
+    block->spans[count++] = span;
+    see_time(r, span.start_ns + span.own_ns + span.driver_ns);
+    if (span.batched > 1) /* a graph, whose launches are in the histograms already */
+      continue;
+    if (!has_times(row))
       return false;
-    hk_times_add(r->rows[span->row].times, span);
+    hk_times_add(row->times, &span);
   }
   block->count = count;
   block->thread.name[sizeof block->thread.name - 1] = 0;

@@ -10,7 +10,8 @@
 
 #include "observe/histogram.h"
 
-#define HK_JOURNAL_MAGIC "HKCJRNL1"
+/* It changes with the layout or the meaning of any record. */
+#define HK_JOURNAL_MAGIC "HKCJRNL2"
 #define HK_JOURNAL_SUFFIX ".hkj"
 
 enum {
@@ -27,7 +28,7 @@ typedef struct hk_journal_head {
   uint64_t pid, start_ns;
   uint64_t end_ns;         /* 0 until the process exits in order */
   uint64_t dropped_events; /* misses that are in the rows' counts, but have no record */
-  uint64_t lost;           /* hits, misses and launches that are in no count, for want of room */
+  uint64_t lost;           /* hits, misses and launches that found no room for a count or time */
   char program[72];
 } hk_journal_head;
 

@@ -7,6 +7,7 @@
 
 #include "base/lock.h"
 #include "base/thread.h"
+#include "observe/clock.h"
 #include "observe/journal.h"
 
 typedef struct place {
@@ -26,6 +27,7 @@ typedef struct track {
 } track;
 
 static _Atomic(track *) tracks;
+static uint64_t forked_ns; /* 0 unless the process is the child of a fork */
 
 /* The acquire pairs with the release of an ending thread, in base/thread.c. */
 static track *find_track(void) {
@@ -118,35 +120,44 @@ static inline void put_span(track *t, hk_span span) {
   __atomic_store_n(&block->count, count + 1, __ATOMIC_RELEASE);
 }
 
-static void begin_times(place *p, const hk_row *row) {
+/* A row gets its histograms before its first span, as a disk that refuses a block may refuse them
+ * too. */
+static const place *place_for_launch(track *t, const hk_row *row) {
+  place *p = &t->places[row->index];
   if (!p->times && (p->times = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->times)))
     hk_journal_publish(&p->times->head, HK_RECORD_TIMES, row->index);
+  return p;
+}
+
+static inline __attribute__((always_inline)) void put_times(const place *p, const hk_span *span) {
+  if (p->times)
+    hk_times_add(&p->times->times, span);
+  else
+    hk_journal_count_lost();
 }
 
 /* Its times go into a span while there is room, and else into the histograms. */
 static inline __attribute__((always_inline)) void put_launch(track *t, const place *p,
                                                              hk_span span) {
-  hk_use_counts *counts = &p->tally->counts;
-  counts->launches++;
-  if (span.batched)
-    counts->batched++;
   if (t->room) {
     put_span(t, span);
-    return;
+  } else {
+    put_times(p, &span);
+    p->tally->counts.dropped_spans++;
   }
-  counts->dropped_spans++;
-  if (p->times)
-    hk_times_add(&p->times->times, &span);
+  p->tally->counts.launches++;
+  if (span.batched)
+    p->tally->counts.batched++;
 }
 
 static HK_NOINLINE void begin_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns,
                                      uint32_t own_ns, bool is_batched) {
-  track *t = track_for(row);
+  /* A host kernel that forks returns twice, and its launch is the parent's. */
+  track *t = start_ns < forked_ns ? NULL : track_for(row);
   if (!t)
     return;
-  place *p = &t->places[row->index];
-  if (!has_room(t))
-    begin_times(p, row);
+  const place *p = place_for_launch(t, row);
+  (void)has_room(t);
   put_launch(t, p, (hk_span){start_ns, driver_ns, own_ns, row->index, is_batched});
 }
 
@@ -154,7 +165,7 @@ void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_
                      bool is_batched) {
   track *t = own_track();
   const place *p = t ? &t->places[row->index] : NULL;
-  if (HK_LIKELY(p && (t->room ? p->tally != NULL : t->is_past_end && p->times)))
+  if (HK_LIKELY(p && p->times && (t->room || t->is_past_end)))
     put_launch(t, p, (hk_span){start_ns, driver_ns, own_ns, row->index, is_batched});
   else
     begin_launch(row, start_ns, driver_ns, own_ns, is_batched);
@@ -173,10 +184,8 @@ void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
   track *t = track_for(row);
   if (!t)
     return;
-  place *p = &t->places[row->index];
-  begin_times(p, row);
-  if (p->times)
-    hk_times_add(&p->times->times, &share);
+  const place *p = place_for_launch(t, row);
+  put_times(p, &share);
   hk_use_counts *counts = &p->tally->counts;
   counts->launches++;
   counts->batched++;
@@ -189,10 +198,12 @@ void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
 void hk_tallies_after_fork(void) {
   for (track *t = atomic_load(&tracks); t; t = t->next)
     t->is_taken = true;
+  forked_ns = hk_clock_now();
   track *own = own_track();
   if (own) {
     memset(own->places, 0, own->row_count * sizeof *own->places);
     own->room = own->row_count = 0;
+    own->next_room = HK_LEAST_BLOCK_SPANS;
     own->is_past_end = false;
   }
 }

@@ -165,7 +165,7 @@ hk_status hk_batch_submit(hk_batch *batch, void *stream) {
   bool launched = false;
   if (may_have_graph(batch) && reserve_nodes(batch))
     status = try_graph(batch, stream, &launched);
-  hk_local.is_submitting = true;
+  hk_local.is_submitting = batch->target->home->observer.records;
   if (!launched)
     status = launch_each(batch, stream);
   hk_local.is_submitting = false;

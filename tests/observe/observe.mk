@@ -2,7 +2,7 @@
 $(BUILD)/tests/observe/test_journal: $(BUILD)/obj/tests/observe/test_journal.o $(TEST_SUPPORT) $(STATIC)
 	@mkdir -p $(@D)
 	$(Q)$(LINK) $(filter %.o,$^) $(STATIC) -Wl,--wrap=pthread_mutex_lock,--wrap=malloc,--wrap=calloc \
-	  $(HK_LIBS) -lcmocka -o $@
+	  -Wl,--wrap=madvise $(HK_LIBS) -lcmocka -o $@
 
 $(BUILD)/tests/backends/test_profile: $(STATIC)
 $(BUILD)/tests/backends/test_profile: private EXTRA_LIBS += $(STATIC) $(HK_LIBS)

@@ -1,20 +1,34 @@
 /* The journal, on programs whose every lookup and launch is known. */
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <hkcache/batch.h>
+
 #include "base/file.h"
+#include "observe/journal.h"
 #include "observe/journals.h"
 
 enum { THREADS = 8, ROUNDS = 1000, TRACE_EVENTS = 20000 };
 
 static _Thread_local int slow_calls; /* locks and allocations */
+static bool is_disk_full;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
+int __real_madvise(void *start, size_t size, int advice);
+
+int __wrap_madvise(void *start, size_t size, int advice) {
+  if (!is_disk_full)
+    return __real_madvise(start, size, advice);
+  errno = EFAULT;
+  return -1;
+}
 
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex) {
   slow_calls++;
@@ -146,6 +160,135 @@ static void a_killed_child_leaves_its_own_counts(void **state) {
   assert_int_equal(own_row("forked")->uses.launches, 3);
 }
 
+/* Runs `body` in a child, which must succeed. */
+static pid_t in_child(void (*body)(crowd *), crowd *c) {
+  pid_t child = fork();
+  if (!child) {
+    body(c);
+    _exit(0);
+  }
+  int status;
+  require(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+  return child;
+}
+
+static void run_thrice(crowd *c) {
+  run_times(c->def, c->target, 3);
+}
+
+static void a_busy_parents_child_starts_small(void **state) {
+  USE_FIXTURE;
+  record(f);
+  crowd c = {.target = f->target, .def = define_idle(f, "busy")};
+  run_times(c.def, c.target, 2 * HK_MOST_BLOCK_SPANS);
+  const hk_recording *r = recording_of(in_child(run_thrice, &c));
+  assert_int_equal(count_spans(r), 3);
+  assert_in_range(r->head.used, 1, sizeof(hk_times) + 2048);
+}
+
+static void run_without_files(crowd *c) {
+  if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) != 0)
+    abort();
+  run_thrice(c);
+}
+
+static void a_child_without_a_journal_is_reported_as_lost(void **state) {
+  USE_FIXTURE;
+  record(f);
+  crowd c = {.target = f->target, .def = define_idle(f, "homeless")};
+  run_thrice(&c);
+  uint64_t before = recording_of(getpid())->head.lost;
+  in_child(run_without_files, &c);
+  assert_int_equal(recording_of(getpid())->head.lost - before, 3 + 3); /* hits and launches */
+}
+
+static void run_until_the_disk_is_full(crowd *c) {
+  run_times(c->def, c->target, 100);
+  is_disk_full = true;
+  run_times(c->def, c->target, 900);
+}
+
+static void a_disk_that_fills_costs_only_spans(void **state) {
+  USE_FIXTURE;
+  record(f);
+  crowd c = {.target = f->target, .def = define_idle(f, "cramped")};
+  require(must_lookup(c.def, c.target, NULL));
+  const hk_recording *r = recording_of(in_child(run_until_the_disk_is_full, &c));
+  assert_in_range(count_spans(r), 100, 200);
+  assert_int_equal(count_spans(r) + r->dropped, 1000);
+  assert_int_equal(hk_histogram_count(&row_in(r, "cramped")->times->total), 1000);
+  assert_int_equal(r->head.lost, 0);
+}
+
+static void hit_and_launch_on_a_full_disk(crowd *c) {
+  if (!hk_cached_lookup(c->def, c->target, NULL))
+    abort();
+  is_disk_full = true;
+  run_thrice(c);
+}
+
+static void a_launch_that_cannot_be_timed_is_reported_as_lost(void **state) {
+  USE_FIXTURE;
+  record(f);
+  crowd c = {.target = f->target, .def = define_idle(f, "untimed")};
+  require(must_lookup(c.def, c.target, NULL));
+  const hk_recording *r = recording_of(in_child(hit_and_launch_on_a_full_disk, &c));
+  assert_int_equal(row_in(r, "untimed")->uses.launches, 3);
+  assert_int_equal(r->head.lost, 3);
+}
+
+HK_KERNEL(split, "int fork(void); void split(int *child) { *child = fork(); }", (int *, child));
+
+static void a_kernel_that_forks_is_launched_once(void **state) {
+  USE_FIXTURE;
+  record(f);
+  int child = -1;
+  assert_ok(split_launch(split_lookup(f->target, NULL), NULL, &child));
+  if (!child)
+    _exit(!split_lookup(f->target, NULL).handle);
+  require(child > 0 && waitpid(child, NULL, 0) == child);
+  assert_int_equal(own_row("split")->uses.launches, 1);
+  assert_int_equal(row_in(recording_of(child), "split")->uses.launches, 0);
+}
+
+HK_KERNEL(relay, "void relay(void *f, void *c) { ((void (*)(void *))f)(c); }", (void *, f),
+          (void *, c));
+
+static void a_launch_from_a_batched_kernel_is_not_batched(void **state) {
+  USE_FIXTURE;
+  record(f);
+  crowd c = {.target = f->target, .def = define_idle(f, "inner")};
+  hk_target *unwatched;
+  assert_ok(hk_target_open(NULL, "host", &unwatched));
+  for (hk_target **outer = (hk_target *[]){f->target, unwatched, NULL}; *outer; outer++) {
+    hk_launch_config config = {.grid = {1}};
+    assert_ok(hk_batch_create(*outer, &config.batch));
+    assert_ok(relay_launch(relay_lookup(*outer, NULL), &config, (void *)run_thrice, &c));
+    assert_ok(hk_batch_submit(config.batch, NULL));
+    hk_batch_destroy(config.batch);
+  }
+  hk_target_close(unwatched);
+  assert_int_equal(own_row("relay")->uses.batched, 1);
+  assert_int_equal(own_row("inner")->uses.launches, 6);
+  assert_int_equal(own_row("inner")->uses.batched, 0);
+}
+
+static void a_damaged_row_costs_no_other_its_times(void **state) {
+  USE_FIXTURE;
+  record(f);
+  hk_def *whole = define_idle(f, "whole"), *damaged = define_idle(f, "damaged");
+  for (int i = 0; i < 50; i++) {
+    run_times(whole, f->target, 1);
+    run_times(damaged, f->target, 1);
+  }
+  const hk_recording *r = recording_of(getpid());
+  HK_CONTAINER(row_in(r, "damaged")->kernel, hk_row_record, names)->head.kind = 0;
+  hk_recording read;
+  assert_ok(hk_recording_read(write_bytes(f->directory, "j", r->bytes.data, r->bytes.size), &read));
+  assert_int_equal(hk_histogram_count(&row_in(&read, "whole")->times->total), 50);
+  hk_recording_free(&read);
+}
+
 static void run_once(int index, void *shared) {
   (void)index;
   run_times(((crowd *)shared)->def, ((crowd *)shared)->target, 1);
@@ -227,6 +370,13 @@ int main(void) {
       FIXTURE_TEST(a_cache_that_does_not_record_adds_nothing),
       FIXTURE_TEST(delays_are_put_where_they_arose),
       FIXTURE_TEST(a_killed_child_leaves_its_own_counts),
+      FIXTURE_TEST(a_busy_parents_child_starts_small),
+      FIXTURE_TEST(a_child_without_a_journal_is_reported_as_lost),
+      FIXTURE_TEST(a_disk_that_fills_costs_only_spans),
+      FIXTURE_TEST(a_launch_that_cannot_be_timed_is_reported_as_lost),
+      FIXTURE_TEST(a_kernel_that_forks_is_launched_once),
+      FIXTURE_TEST(a_launch_from_a_batched_kernel_is_not_batched),
+      FIXTURE_TEST(a_damaged_row_costs_no_other_its_times),
       FIXTURE_TEST(the_journal_stops_growing_and_counts_what_it_drops),
       FIXTURE_TEST(a_damaged_journal_is_read_as_far_as_it_goes),
       cmocka_unit_test(percentiles_are_within_their_stated_error),

@@ -131,8 +131,9 @@ static void add_warnings(const profile *p, hk_strings *warnings) {
                   spell_count(t->dropped - t->uses.dropped_spans, "miss", "misses").text,
                   t->uses.dropped_spans ? " --trace-events keeps more launches." : ""));
   if (t->lost)
-    hk_strings_take(warnings, hk_format("The counts are incomplete: a journal had no room for "
-                                        "%" PRIu64 " lookups and launches.",
+    hk_strings_take(warnings, hk_format("Counts or times are incomplete: %" PRIu64
+                                        " lookups and launches found no room in a journal, or were "
+                                        "a forked child's that could not make one.",
                                         t->lost));
   if (p->unreadable)
     hk_strings_take(warnings, hk_format("The counts are incomplete: %s could not be read.",
