@@ -3,7 +3,7 @@
 
 #include <hkcache/warmup.h>
 
-#include "kernel/handle.h"
+#include "kernel/resolve.h"
 #include "observe/tally.h"
 
 typedef struct load_task {
@@ -15,7 +15,7 @@ typedef struct load_task {
 
 static void run_load(hk_task *task) {
   load_task *t = HK_CONTAINER(task, load_task, task);
-  if (hk_cached_lookup(t->def, t->module->target, t->module->options))
+  if (hk_handle_resolve(t->def, t->module->target, t->module->options))
     return;
   /* The next call finds these two for itself, unless a refresh has mended them by then. */
   if (hk_last_status() != HK_ERROR_COMPILE && hk_last_status() != HK_ERROR_SIGNATURE)

@@ -2,7 +2,7 @@
 
 #include <hkcache/warmup.h>
 
-#include "kernel/handle.h"
+#include "kernel/resolve.h"
 
 #define MAX_ITEMS ((size_t)1 << 24)
 
@@ -24,9 +24,8 @@ struct hk_warmup {
 
 static void run_item(hk_task *task) {
   item_task *t = HK_CONTAINER(task, item_task, task);
-  hk_kernel *kernel;
   hk_warmup_item item = t->item;
-  if (t->warmup->loads ? hk_lookup(item.def, item.target, item.options, &kernel)
+  if (t->warmup->loads ? hk_handle_preload(item.def, item.target, item.options)
                        : hk_def_compile(item.def, item.target, item.options))
     t->failure = hk_failure_capture();
 }

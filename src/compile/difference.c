@@ -1,7 +1,11 @@
 #include "compile/difference.h"
 
+#include <stdlib.h>
+
 /* The words name no more flags or files than this. */
 #define MAX_NAMED 3
+/* A distance tells no more differing headers apart. */
+#define MAX_HEADERS 63
 
 static bool differ(const char *a, const char *b) {
   return strcmp(a, b) != 0;
@@ -42,6 +46,24 @@ static bool is_elsewhere(const hk_record *a, const hk_record *b) {
          differ(a->form, b->form);
 }
 
+static bool is_same_header(const hk_dependency *a, const hk_dependency *b) {
+  return hk_digest_equal(&a->digest, &b->digest) && !a->path == !b->path &&
+         !differ(a->name, b->name);
+}
+
+/* Lists of two lengths do not line up, so all between their common ends counts. */
+static uint32_t count_other_headers(const hk_record *a, const hk_record *b) {
+  const hk_dependency *x = a->dependencies, *y = b->dependencies;
+  size_t x_count = a->dependency_count, y_count = b->dependency_count, count = 0;
+  for (; x_count && y_count && is_same_header(x, y); x_count--, y_count--)
+    x++, y++;
+  while (x_count && y_count && is_same_header(&x[x_count - 1], &y[y_count - 1]))
+    x_count--, y_count--;
+  for (size_t i = 0; i < x_count || i < y_count; i++)
+    count += x_count != y_count || !is_same_header(&x[i], &y[i]);
+  return count < MAX_HEADERS ? (uint32_t)count : MAX_HEADERS;
+}
+
 uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now) {
   const hk_record *a = &known->record, *b = &now->record;
   if (differ(a->entries.items[0], b->entries.items[0]) || is_generators(a) != is_generators(b))
@@ -54,9 +76,15 @@ uint32_t hk_sighting_distance(const hk_sighting *known, const hk_sighting *now) 
   uint32_t flags = weigh_absent(&a->flags, &b->flags) + weigh_absent(&b->flags, &a->flags);
   bool other_request = !hk_digest_equal(&a->key.request, &b->key.request);
   bool other_variant = !hk_digest_equal(&a->key.variant, &b->key.variant);
-  return 2048U * other_source + 1024U * elsewhere + 16U * other_request + 16 * flags +
-         8U * other_variant + 4U * !hk_strings_equal(&a->toolchain, &b->toolchain) +
-         2U * !hk_strings_equal(&a->flags, &b->flags) + (known->target != now->target);
+  bool other_flags = !hk_strings_equal(&a->flags, &b->flags);
+  /* A stored entry with these very flags would have served but for an edit, so it is nearer than
+   * any other flags. Within a process, two texts are more likely two kernels. */
+  uint32_t source = !other_source ? 0 : known->target || other_flags ? 2048 : 16;
+  uint32_t key = source + 1024U * elsewhere + 16U * other_request + 16 * flags +
+                 8U * other_variant + 4U * !hk_strings_equal(&a->toolchain, &b->toolchain);
+  uint32_t headers = other_variant && !other_request ? count_other_headers(a, b) : 0;
+  return (key * (MAX_HEADERS + 1) + headers) * 4 + 2U * other_flags +
+         (known->target != now->target);
 }
 
 bool hk_sighting_is_other_version(const hk_sighting *known, const hk_sighting *now) {
@@ -97,31 +125,68 @@ static void spell_flags(const hk_strings *old, const hk_strings *new, hk_text *o
 
 /* ---- Toolchains and headers ---- */
 
-static const char *first_absent(const hk_strings *these, const hk_strings *from) {
-  for (size_t i = 0; i < these->count; i++)
-    if (!hk_strings_has(from, these->items[i]))
-      return these->items[i];
-  return "nothing";
+/* A toolchain's line is a version, or else a part's name and its digest. This is the size of all
+ * before the digest. */
+static size_t title_size(const char *line) {
+  const char *last = strrchr(line, ' ');
+  bool has_digest = last && strspn(last + 1, "0123456789abcdef") == 2 * sizeof(hk_digest);
+  return has_digest ? (size_t)(last - line) : strlen(line);
 }
 
-/* Both lists are in the order of the scan. After the first change they may no longer line up. */
-static bool spell_header(const hk_record *a, const hk_record *b, hk_text *out) {
+/* A host compiler has lines such as "Target: ..." too. */
+static const char *absent_version(const hk_strings *these, const hk_strings *from) {
+  const char *found = NULL;
+  for (size_t i = 0; i < these->count && !(found && strstr(found, " version ")); i++) {
+    const char *line = these->items[i];
+    if (!line[title_size(line)] && !hk_strings_has(from, line) &&
+        (!found || strstr(line, " version ")))
+      found = line;
+  }
+  return found;
+}
+
+static void add_absent_parts(const hk_strings *these, const hk_strings *from, hk_strings *parts) {
+  for (size_t i = 0; i < these->count; i++) {
+    char *part = strndup(these->items[i], title_size(these->items[i]));
+    if (part && !hk_strings_has(from, these->items[i]) && !hk_strings_has(parts, part))
+      hk_strings_add(parts, part);
+    free(part);
+  }
+}
+
+static void spell_toolchain(const hk_strings *old, const hk_strings *new, hk_text *out) {
+  const char *was = absent_version(old, new), *is = absent_version(new, old);
+  if (was && is) {
+    hk_text_printf(out, "toolchain changed from '%s' to '%s'", was, is);
+    return;
+  }
+  hk_strings parts = {0};
+  add_absent_parts(new, old, &parts);
+  add_absent_parts(old, new, &parts);
+  hk_text_puts(out, parts.count ? "toolchain changed in: " : "toolchain changed");
+  for (size_t i = 0, count = 0; i < parts.count && begin_item(&count, out); i++)
+    hk_text_puts(out, parts.items[i]);
+  hk_strings_free(&parts);
+}
+
+/* Both lists are in the order of the scan. After a change they may no longer line up. */
+static bool spell_headers(const hk_record *a, const hk_record *b, hk_text *out) {
+  size_t count = 0;
   for (size_t i = 0; i < a->dependency_count || i < b->dependency_count; i++) {
     const hk_dependency *old = i < a->dependency_count ? &a->dependencies[i] : NULL;
     const hk_dependency *new = i < b->dependency_count ? &b->dependencies[i] : NULL;
     if (old && new &&differ(old->name, new->name))
       old = NULL;
+    if (count && !(old && new))
+      break;
     const char *was = old ? old->path : NULL, *is = new ? new->path : NULL;
-    if (was && is && !hk_digest_equal(&old->digest, &new->digest))
+    if (was && is && !hk_digest_equal(&old->digest, &new->digest) && begin_item(&count, out))
       hk_text_printf(out, differ(was, is) ? "header '%s' differs from '%s'" : "header '%s' changed",
                      is, was);
-    else if (!was != !is)
+    else if (!was != !is && begin_item(&count, out))
       hk_text_printf(out, is ? "header '%s' appeared" : "header '%s' is gone", is ? is : was);
-    else
-      continue;
-    return true;
   }
-  return false;
+  return count != 0;
 }
 
 static hk_reason explain_same_key(const hk_sighting *known, const hk_sighting *now, hk_tier tier,
@@ -159,12 +224,11 @@ hk_reason hk_sighting_explain(const hk_sighting *known, const hk_sighting *now, 
   bool other_flags = !hk_strings_equal(&a->flags, &b->flags);
   /* Flags such as -l change the toolchain's lines, and -I is in no request. */
   if ((same_request || !other_flags) && !hk_strings_equal(&a->toolchain, &b->toolchain)) {
-    hk_text_printf(out, "toolchain changed from '%s' to '%s'",
-                   first_absent(&a->toolchain, &b->toolchain),
-                   first_absent(&b->toolchain, &a->toolchain));
+    spell_toolchain(&a->toolchain, &b->toolchain, out);
     return HK_REASON_TOOLCHAIN;
   }
-  if (same_request && !hk_digest_equal(&a->key.variant, &b->key.variant) && spell_header(a, b, out))
+  if (same_request && !hk_digest_equal(&a->key.variant, &b->key.variant) &&
+      spell_headers(a, b, out))
     return HK_REASON_HEADER;
   if (other_flags) {
     spell_flags(&a->flags, &b->flags, out);

@@ -221,12 +221,17 @@ void hk_history_explain(hk_history *history, const hk_plan *plan, hk_tier tier) 
   const hk_sighting *known = hk_inquiry_is_refresh() ? last_version(history, &now) : NULL;
   if (!known)
     known = nearest(history, &now, compiles);
-  if (known)
-    reason = hk_sighting_explain(known, &now, tier, &detail);
-  else
+  if (!known) {
     hk_text_puts(&detail, !compiles               ? "first use in this process"
                           : history->scan_was_cut ? "first use, as far as a part of the store shows"
                                                   : "first use");
+  } else if (compiles && hk_plan_untracked(plan) &&
+             !hk_store_key_compare(&known->record.key, &plan->key)) {
+    reason = HK_REASON_UNTRACKED; /* or else it would have shared that one's code */
+    hk_text_puts(&detail, hk_plan_untracked(plan));
+  } else {
+    reason = hk_sighting_explain(known, &now, tier, &detail);
+  }
   hk_unlock();
   hk_inquiry_explain(tier, reason, hk_text_string(&detail));
   hk_text_free(&detail);

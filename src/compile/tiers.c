@@ -10,10 +10,13 @@
 #include "observe/notice.h"
 #include "store/remote/remote.h"
 
+static bool has_stores(const hk_tiers *tiers) {
+  return tiers->directory || tiers->bundle_count || tiers->remote;
+}
+
 void hk_tiers_init(hk_tiers *tiers, hk_counters *counters) {
   tiers->counters = counters;
-  hk_probes_init(&tiers->probes, tiers->directory || tiers->bundle_count || tiers->remote,
-                 tiers->directory, counters);
+  hk_probes_init(&tiers->probes, has_stores(tiers), tiers->directory, counters);
   hk_files_init(&tiers->files, counters);
   hk_history_init(&tiers->history);
 }
@@ -210,7 +213,7 @@ static bool fetch_without_compiler(hk_tiers *tiers, const hk_plan *plan, hk_text
 /* ---- Compiling and storing ---- */
 
 static void explain_compile(hk_tiers *tiers, const hk_plan *plan) {
-  if (hk_plan_untracked(plan)) {
+  if (hk_plan_untracked(plan) && has_stores(tiers)) {
     hk_inquiry_explain(HK_TIER_COMPILER, HK_REASON_UNTRACKED, hk_plan_untracked(plan));
     return;
   }

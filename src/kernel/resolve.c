@@ -45,15 +45,25 @@ static hk_status prepare(hk_def *def, hk_target *target, const hk_options *optio
   return status ? status : hk_module_ready(*out, def->declared->name, load);
 }
 
-hk_kernel *hk_handle_resolve(hk_def *def, hk_target *target, const hk_options *options) {
-  hk_counters_add(&target->home->counters, HK_STAT_MISSES, 1);
-  hk_kernel *kernel = NULL;
+static hk_status resolve(hk_def *def, hk_target *target, const hk_options *options,
+                         hk_event_kind kind, hk_kernel **out) {
   hk_module *module;
   visit v;
   begin_visit(def, target, options, &v);
   hk_status status = prepare(def, target, options, true, &module);
-  end_visit(&v, HK_EVENT_MISS, status ? status : hk_handle_get(def, module, &kernel));
+  return end_visit(&v, kind, status ? status : hk_handle_get(def, module, out));
+}
+
+hk_kernel *hk_handle_resolve(hk_def *def, hk_target *target, const hk_options *options) {
+  hk_counters_add(&target->home->counters, HK_STAT_MISSES, 1);
+  hk_kernel *kernel = NULL;
+  resolve(def, target, options, HK_EVENT_MISS, &kernel);
   return kernel;
+}
+
+hk_status hk_handle_preload(hk_def *def, hk_target *target, const hk_options *options) {
+  hk_kernel *kernel;
+  return resolve(def, target, options, HK_EVENT_PREPARE, &kernel);
 }
 
 hk_status hk_def_compile(hk_def *def, hk_target *target, const hk_options *options) {

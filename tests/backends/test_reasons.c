@@ -5,12 +5,6 @@
 
 #include "observe/listener.h"
 
-#define KERNEL_TEXT PORTABLE "KERNEL void value(GLOBAL int *out) { *out = VALUE; }"
-
-static void look_up(fixture *f, const disk_run *run) {
-  must_lookup(define_disk_run(f, run), f->target, run->options);
-}
-
 static void a_flag_is_named_with_both_its_values(void **state) {
   USE_FIXTURE;
   listen_anew(f, NULL);
@@ -61,6 +55,20 @@ static void the_header_or_source_that_changed_is_named(void **state) {
   run.text = "#define VALUE 4\n" KERNEL_TEXT;
   look_up(f, &run);
   assert_heard(MISS, COMPILER, SOURCE, run.path);
+}
+
+static void a_warm_up_that_loads_is_no_miss(void **state) {
+  USE_FIXTURE;
+  listen_to(f);
+  hk_def *def = define_disk_run(f, &(disk_run){.text = "#define VALUE 1\n" KERNEL_TEXT});
+  hk_warmup *warmup;
+  assert_ok(hk_warmup_start(&(hk_warmup_item){def, f->target, NULL}, 1, HK_WARMUP_LOAD, &warmup));
+  assert_ok(hk_warmup_wait(warmup, -1, NULL));
+  hk_warmup_destroy(warmup);
+  assert_true(heard.load_ns > 0);
+  assert_heard(PREPARE, COMPILER, FIRST_USE, "first use");
+  must_lookup(def, f->target, NULL);
+  assert_int_equal(hk_cache_stat(f->cache, HK_STAT_MISSES), 0);
 }
 
 static void code_that_was_here_before_says_why_it_left(void **state) {
@@ -145,7 +153,8 @@ static void another_compiler_or_environment_is_named(void **state) {
   write_script(f->directory, "cc", "#!/bin/sh\n# newer\nexec cc \"$@\"\n");
   listen_anew(f, setting);
   look_up(f, &run);
-  assert_heard(MISS, COMPILER, TOOLCHAIN, "toolchain changed from 'driver");
+  assert_string_equal(heard.detail, "toolchain changed in: driver");
+  assert_heard(MISS, COMPILER, TOOLCHAIN, "");
   fixture_setenv(f, "SOURCE_DATE_EPOCH", "12345");
   look_up(f, &run);
   assert_heard(MISS, COMPILER, OTHER_INPUT, "environment");
@@ -196,6 +205,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       FIXTURE_TEST(a_flag_is_named_with_both_its_values),
       FIXTURE_TEST(the_header_or_source_that_changed_is_named),
+      FIXTURE_TEST(a_warm_up_that_loads_is_no_miss),
       FIXTURE_TEST(code_that_was_here_before_says_why_it_left),
       FIXTURE_TEST(trouble_is_a_reason_too),
       FIXTURE_TEST(another_architecture_is_named),

@@ -1,4 +1,4 @@
-/* A listener that keeps the latest event. */
+/* A listener that keeps the latest event, and a kernel to miss. */
 #ifndef HK_TESTS_OBSERVE_LISTENER_H
 #define HK_TESTS_OBSERVE_LISTENER_H
 
@@ -7,6 +7,12 @@
 #include <hkcache/observe.h>
 
 #include "support/disk.h"
+
+#define KERNEL_TEXT PORTABLE "KERNEL void value(GLOBAL int *out) { *out = VALUE; }"
+
+static inline void look_up(fixture *f, const disk_run *run) {
+  must_lookup(define_disk_run(f, run), f->target, run->options);
+}
 
 static hk_event heard;
 static int heard_count;
