@@ -134,11 +134,14 @@ char *hk_path_directory(const char *path) {
   return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
 }
 
+const char *hk_scratch_parent(void) {
+  const char *parent = secure_getenv("TMPDIR");
+  return parent && *parent ? parent : "/tmp";
+}
+
 hk_status hk_scratch_create(char **out) {
   *out = NULL;
-  const char *parent = secure_getenv("TMPDIR");
-  if (!parent || !*parent)
-    parent = "/tmp";
+  const char *parent = hk_scratch_parent();
   char *absolute = realpath(parent, NULL);
   char *path = absolute ? hk_format("%s/hkcache-XXXXXX", absolute) : NULL;
   hk_status status = HK_OK;

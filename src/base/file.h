@@ -31,7 +31,9 @@ hk_status hk_path_absolute(const char *path, char **out);
 /* A new string with the directory of `path`; NULL if out of memory. */
 char *hk_path_directory(const char *path);
 
-/* Makes a private directory under TMPDIR, or else /tmp, and gives its absolute path. */
+/* TMPDIR, or else /tmp. */
+const char *hk_scratch_parent(void);
+/* Makes a private directory there, and gives its absolute path. */
 hk_status hk_scratch_create(char **out);
 /* Removes the directory with all in it, and frees the path. Does nothing for NULL. */
 void hk_scratch_destroy(char *path);

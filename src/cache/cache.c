@@ -33,6 +33,15 @@ static hk_status start_observer(hk_home *home) {
   return status;
 }
 
+/* Of all caches that share this one's metrics file. Needs the miss mutex. */
+static void add_up_metrics(const hk_cache *cache, hk_counters *out) {
+  const char *file = cache->home.observer.metrics;
+  for (const hk_cache *other = all; file && other; other = other->next)
+    if (other->home.observer.metrics && strcmp(other->home.observer.metrics, file) == 0)
+      for (hk_stat stat = 0; stat < HK_STAT_COUNT; stat++)
+        out->values[stat] += hk_counters_read(&other->home.counters, stat);
+}
+
 /* Once for each cache, and one at a time, as two may name the same file. Needs the miss mutex, and
  * gives it up. */
 static void write_files(hk_cache *cache) {
@@ -42,9 +51,11 @@ static void write_files(hk_cache *cache) {
   if (cache->has_written)
     return;
   cache->has_written = true;
+  hk_counters totals = {0};
+  add_up_metrics(cache, &totals);
   hk_flight_begin(&flight, NULL);
   hk_unlock();
-  bool is_written = hk_observer_write_files(&cache->home.observer, &cache->home.counters);
+  bool is_written = hk_observer_write_files(&cache->home.observer, &totals, &cache->home.counters);
   hk_lock();
   lacks_files |= !is_written;
   hk_flight_end(&flight, HK_OK);

@@ -52,13 +52,14 @@ static hk_status write_trace(const hk_observer *observer) {
   return status;
 }
 
-bool hk_observer_write_files(const hk_observer *observer, hk_counters *counters) {
+bool hk_observer_write_files(const hk_observer *observer, const hk_counters *totals,
+                             hk_counters *counters) {
   hk_failure *before = hk_failure_capture();
   bool has_trace = !observer->trace || !write_trace(observer);
   if (!has_trace)
     hk_notice_error(counters, HK_STAT_STORE_ERRORS, "cannot write the trace");
   bool has_metrics =
-      !observer->metrics || !write_file(observer, observer->metrics, fill_metrics, counters);
+      !observer->metrics || !write_file(observer, observer->metrics, fill_metrics, totals);
   if (!has_metrics)
     hk_notice_error(counters, HK_STAT_STORE_ERRORS, "cannot write the metrics");
   hk_failure_restore(before);

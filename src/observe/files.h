@@ -5,7 +5,9 @@
 #include "observe/counters.h"
 #include "observe/observer.h"
 
-/* A failure becomes a notice, and the result is then false. Call it without the miss mutex. */
-bool hk_observer_write_files(const hk_observer *observer, hk_counters *counters);
+/* The metrics are `totals`. A failure becomes a notice in `counters`, and the result is then false.
+ * Call it without the miss mutex. */
+bool hk_observer_write_files(const hk_observer *observer, const hk_counters *totals,
+                             hk_counters *counters);
 
 #endif

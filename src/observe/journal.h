@@ -11,6 +11,9 @@ typedef enum hk_quota { HK_QUOTA_COUNTS, HK_QUOTA_EVENTS, HK_QUOTA_SPANS, HK_QUO
 
 enum { HK_LEAST_BLOCK_SPANS = 16, HK_MOST_BLOCK_SPANS = 2048, HK_MAX_SPANS = 100000000 };
 
+/* `hkcache profile` repeats its directory in this variable, to say that it will remove it. */
+#define HK_TRANSIENT_VARIABLE "HKCACHE_PROFILE_TRANSIENT"
+
 /* These four need the miss mutex. */
 
 /* Starts it at `prefix`, the process's id and HK_JOURNAL_SUFFIX, unless there is one already. A

@@ -39,15 +39,26 @@ static hk_status take_path(const char *setting, const char *path, char **out) {
   return error ? hk_fail_errno(error, "setting %s: cannot write '%s'", setting, *out) : HK_OK;
 }
 
+/* Such as /dev/stdout, beside which no journal belongs. */
+static bool is_special(const char *path) {
+  struct stat info;
+  return lstat(path, &info) == 0 && !S_ISREG(info.st_mode);
+}
+
 static hk_status open_journal(const hk_observer *observer, const hk_settings *settings) {
   if (settings->trace_events > HK_MAX_SPANS)
     return hk_fail(HK_ERROR_LIMIT, "setting trace_events: the limit is %d", HK_MAX_SPANS);
+  const char *given = settings->profile             ? settings->profile
+                      : is_special(observer->trace) ? hk_scratch_parent()
+                                                    : NULL;
   char *directory = NULL;
-  hk_status status = settings->profile ? hk_path_absolute(settings->profile, &directory) : HK_OK;
-  char *prefix = directory ? hk_format("%s/", directory) : hk_format("%s.", observer->trace);
+  hk_status status = given ? hk_path_absolute(given, &directory) : HK_OK;
+  char *prefix = !given   ? hk_format("%s.", observer->trace)
+                 : status ? NULL
+                          : hk_format("%s/", directory);
   if (!status && prefix) {
     hk_lock();
-    status = hk_journal_open(prefix, !directory, settings->trace_events);
+    status = hk_journal_open(prefix, !settings->profile, settings->trace_events);
     hk_unlock();
   } else if (!status) {
     status = hk_fail_memory();
@@ -61,8 +72,10 @@ static hk_status open_journal(const hk_observer *observer, const hk_settings *se
 
 /* A program that `hkcache profile` has started may outlive it, and so the directory. */
 static bool has_profile(const hk_settings *settings) {
-  return settings->profile && (access(settings->profile, F_OK) == 0 || errno != ENOENT ||
-                               !secure_getenv("HKCACHE_PROFILE"));
+  const char *transient = secure_getenv(HK_TRANSIENT_VARIABLE);
+  bool may_be_gone = settings->profile && transient && strcmp(settings->profile, transient) == 0;
+  return settings->profile &&
+         !(may_be_gone && access(settings->profile, F_OK) != 0 && errno == ENOENT);
 }
 
 hk_status hk_observer_init(hk_observer *observer, const hk_settings *settings) {
@@ -120,6 +133,7 @@ static void write_record(const hk_row *row, const hk_event *event, const hk_inqu
   record->status = event->status;
   record->tier = event->tier;
   record->reason = event->reason;
+  record->is_background = hk_local.is_worker;
   record->whole = inquiry->whole;
   record->compile = inquiry->compile;
   record->load = inquiry->load;

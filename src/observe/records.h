@@ -120,6 +120,7 @@ typedef struct hk_event_record {
   hk_record_head head;
   hk_thread_name thread;
   uint32_t kind, status, tier, reason;
+  uint64_t is_background; /* on one of the library's threads */
   hk_phase whole, compile, load;
   char detail[];
 } hk_event_record;

@@ -36,6 +36,9 @@ int main(int argc, char **argv) {
       return 3;
     fputs(text, stdout);
   }
+  if (end && !strcmp(end, "default") &&
+      (hk_target_open(NULL, "host", &target) || !tick_lookup(target, options).handle))
+    return 3;
   if (end && !strcmp(end, "destroy")) {
     hk_cache_destroy(cache);
     _exit(0);

@@ -273,15 +273,23 @@ static void a_launch_from_a_batched_kernel_is_not_batched(void **state) {
   assert_int_equal(own_row("inner")->uses.batched, 0);
 }
 
+static hk_def *damaged;
+
+static void run_in_turn(crowd *c) {
+  for (int i = 0; i < 50; i++) {
+    run_times(c->def, c->target, 1);
+    run_times(damaged, c->target, 1);
+  }
+}
+
 static void a_damaged_row_costs_no_other_its_times(void **state) {
   USE_FIXTURE;
   record(f);
-  hk_def *whole = define_idle(f, "whole"), *damaged = define_idle(f, "damaged");
-  for (int i = 0; i < 50; i++) {
-    run_times(whole, f->target, 1);
-    run_times(damaged, f->target, 1);
-  }
-  const hk_recording *r = recording_of(getpid());
+  crowd c = {.target = f->target, .def = define_idle(f, "whole")};
+  damaged = define_idle(f, "damaged");
+  require(must_lookup(c.def, c.target, NULL) && must_lookup(damaged, c.target, NULL));
+  const hk_recording *r = recording_of(in_child(run_in_turn, &c));
+  assert_int_equal(count_spans(r), 100);
   HK_CONTAINER(row_in(r, "damaged")->kernel, hk_row_record, names)->head.kind = 0;
   hk_recording read;
   assert_ok(hk_recording_read(write_bytes(f->directory, "j", r->bytes.data, r->bytes.size), &read));

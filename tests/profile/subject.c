@@ -145,6 +145,16 @@ static void look_up_many_flags(long count) {
   }
 }
 
+static void wait_in_background(bool is_warmup) {
+  hk_warmup *warmup = NULL;
+  if (is_warmup)
+    require(!hk_warmup_start(&(hk_warmup_item){def, target, options}, 1, HK_WARMUP_LOAD, &warmup) &&
+            !hk_warmup_wait(warmup, -1, NULL));
+  hk_warmup_destroy(warmup);
+  for (hk_kernel *kernel = NULL; !kernel; usleep(1000))
+    require(!hk_lookup_nowait(def, target, options, &kernel));
+}
+
 static double_settings *driver(void) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   double_state *state = library ? dlsym(library, "double_control") : NULL;
@@ -190,6 +200,8 @@ static void step(const char *name, char *text) {
     launch_at_random(number);
   else if (IS("thrash"))
     thrash(number);
+  else if (IS("warmup") || IS("nowait"))
+    wait_in_background(IS("warmup"));
   else if (IS("absent"))
     look_up_absent(text);
   else if (IS("rows"))

@@ -136,6 +136,17 @@ journals_are_read_later() {
   exits 2 profile --from absent
 }
 
+only_the_commands_own_directory_may_be_missing() {
+  start
+  HKCACHE_PROFILE=typo fails "$subject" host launch=1 2>"$err"
+  complained 'setting profile: cannot create .*typo'
+  exits 0 profile -o report -- sh -c 'env >outlives'
+  local variables
+  mapfile -t variables < <(grep ^HKCACHE_PROFILE outlives)
+  env "${variables[@]}" "$subject" host launch=1
+  left_nothing
+}
+
 # ---- Counts and times ----
 
 counts_are_exact_across_threads_and_processes() {
@@ -203,6 +214,24 @@ many_values_of_a_flag_are_found() {
   holds '.misses[1] | .reason == "flag" and (.detail | test("-DTILE=8.*-DTILE=16"))'
   profiled host "${steps[@]}"
   holds '.findings == [] and .totals.tiers == {disk: 5}'
+}
+
+the_entries_of_a_source_share_its_values() {
+  fresh
+  local value steps=()
+  for value in 1 2 3 4 5 6; do
+    steps+=("flags=-DN=$value" "kernel=$( ((value % 2)) && echo a || echo b)" launch=1 cycles=1)
+  done
+  profiled host "${steps[@]}"
+  holds '[.findings[] | select(.kind == "flag_values") | [.kernels[], .count]] | sort == [["a", 6], ["b", 6]]'
+}
+
+background_compiles_are_not_late() {
+  fresh
+  profiled host launch=100 sleep_ms=300 flags=-DW warmup flags=-DN nowait
+  holds '.findings == [] and [.misses[].kind] == ["miss", "prepare", "miss"]'
+  holds '.kernels | map({(.flags[0] // ""): [.hits, .misses, .compiles]}) | add |
+    .["-DW"] == [1, 0, 1] and .["-DN"] == [1, 1, 1]'
 }
 
 late_compiles_are_found() {
@@ -302,6 +331,18 @@ hostile_text_stays_text() {
     any(.kernels[]; .kernel == \$name and .failures == 1)" --arg name "$name"
 }
 
+long_flags_show_what_differs_and_failures_are_told() {
+  start
+  local long
+  long=-DLONG=$(printf '%0100d' 0)
+  exits 0 profile --html page -- "$subject" host "flags=$long,-DT=16" launch=1 "flags=$long,-DT=32" \
+    launch=1 absent=d
+  said '^  a \.\.\. -DT=16 '
+  said '^  a \.\.\. -DT=32 '
+  grep -qF 'a ... -DT=32' page
+  said '1 request for a kernel failed'
+}
+
 large_runs_give_small_reports() {
   start
   exits 0 profile --html page -- "$subject" host launch=1 threads=125000 rows=1000
@@ -323,12 +364,15 @@ check a_signal_ends_only_the_program HUP pid
 check a_sudden_end_loses_nothing SEGV
 check a_sudden_end_loses_nothing KILL
 check journals_are_read_later
+check only_the_commands_own_directory_may_be_missing
 check counts_are_exact_across_threads_and_processes
 check a_slow_kernel_is_the_drivers_time
 check a_slow_compiler_is_compile_time
 check dropped_events_are_still_counted
 check a_healthy_program_has_no_finding
 check many_values_of_a_flag_are_found
+check the_entries_of_a_source_share_its_values
+check background_compiles_are_not_late
 check late_compiles_are_found
 check a_compile_near_the_end_needs_only_one_launch
 check eviction_thrash_is_found
@@ -337,4 +381,5 @@ check a_kernel_that_cannot_be_stored_is_found
 check a_repeating_run_is_found_on_cuda
 check launch_bound_kernels_need_device_time
 check hostile_text_stays_text
+check long_flags_show_what_differs_and_failures_are_told
 check large_runs_give_small_reports

@@ -29,6 +29,15 @@ each_process_has_a_trace_of_its_own() {
   [[ $(grep -c '"launch"' a.json a.json.[0-9]* b-[0-9]*.json | grep -c ':10$') == 4 ]]
 }
 
+a_trace_may_go_to_a_device() {
+  fresh
+  mkdir tmp
+  TMPDIR=tmp HKCACHE_TRACE=/dev/stdout "$program" >"$out"
+  [[ $(grep -c '"launch"' "$out") == 10 && -z $(ls tmp) ]]
+  TMPDIR=tmp END='kill' HKCACHE_TRACE=/dev/null fails "$program"
+  compgen -G 'tmp/*.hkj'
+}
+
 a_killed_program_leaves_its_journal() {
   fresh
   END='kill' HKCACHE_TRACE=t.json fails "$program"
@@ -68,6 +77,12 @@ metrics_are_prometheus_text() {
   fails grep -Ev '^(# HELP hkcache_[a-z_]+ .+|# TYPE hkcache_[a-z_]+ (counter|gauge)|hkcache_[a-z_]+ [0-9]+)$' "$out"
 }
 
+caches_that_share_a_metrics_file_are_added_up() {
+  fresh
+  END=default HKCACHE_METRICS=$PWD/m.prom "$program"
+  grep -x 'hkcache_misses_total 2' m.prom
+}
+
 a_file_that_cannot_be_written_is_refused_at_once() {
   fresh
   for setting in TRACE MISS_LOG METRICS; do
@@ -88,9 +103,11 @@ compiles_and_loads_are_nvtx_ranges() {
 
 check the_trace_is_written_at_exit_or_with_the_cache
 check each_process_has_a_trace_of_its_own
+check a_trace_may_go_to_a_device
 check a_killed_program_leaves_its_journal
 check the_log_has_one_line_a_miss
 check a_log_that_takes_no_more_ends_no_program
 check metrics_are_prometheus_text
+check caches_that_share_a_metrics_file_are_added_up
 check a_file_that_cannot_be_written_is_refused_at_once
 check compiles_and_loads_are_nvtx_ranges

@@ -77,6 +77,7 @@ static bool record(const request *r, profile *out) {
   run_hold_signals();
   bool recorded = (hk_scratch_create(&directory) == HK_OK || command_fail_library()) &&
                   set_variable("HKCACHE_PROFILE", directory) &&
+                  set_variable(HK_TRANSIENT_VARIABLE, directory) &&
                   set_variable("HKCACHE_DEVICE_TIME", r->device_time ? "1" : NULL) &&
                   set_variable("HKCACHE_TRACE_EVENTS", r->trace_events) &&
                   run_program(r->program, &out->run) && profile_read(directory, out);

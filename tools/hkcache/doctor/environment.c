@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "doctor.h"
+#include "observe/journal.h"
 
 #define PREFIX "HKCACHE_"
 
@@ -47,8 +48,8 @@ static bool set_variable(doctor *d, const char *name, const char *value) {
 }
 
 static bool is_good(doctor *d, const char *name, const char *value) {
-  /* This one is libhkcache-bench's, and has a check of its own. */
-  if (strcmp(name, PREFIX "COUNTER") == 0)
+  /* These are no settings. The first is libhkcache-bench's, and has a check of its own. */
+  if (strcmp(name, PREFIX "COUNTER") == 0 || strcmp(name, HK_TRANSIENT_VARIABLE) == 0)
     return true;
   if (!is_known(d, name) || !set_variable(d, name, value))
     return false;

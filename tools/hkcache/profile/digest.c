@@ -8,10 +8,46 @@
 #include "base/array.h"
 
 enum { LABEL_CHARACTERS = 90, MAX_TARGETS = 8, MAX_MESSAGES = 5, MAX_PROCESSES = 3 };
+enum { MAX_COMPARED = 200 };
 
 void digest_take(hk_strings *list, hk_text *text) {
   hk_strings_take(list, text->failed ? NULL : strdup(hk_text_string(text)));
   hk_text_free(text);
+}
+
+static hk_strings flags_of(const profile_row *row) {
+  return (hk_strings){.items = (char **)row->flags, .count = row->flag_count};
+}
+
+/* The flags that tell a row from its kernel's costliest others. */
+static void find_telling_flags(const profile *p, const profile_row *row, hk_strings *out) {
+  hk_strings others[MAX_COMPARED];
+  size_t count = 0;
+  for (size_t i = 0; i < p->row_count && count < MAX_COMPARED; i++)
+    if (strcmp(p->rows[i].kernel, row->kernel) == 0)
+      others[count++] = flags_of(&p->rows[i]);
+  for (size_t i = 0; i < row->flag_count; i++) {
+    size_t sharing = 0;
+    while (sharing < count && hk_strings_has(&others[sharing], row->flags[i]))
+      sharing++;
+    if (sharing < count)
+      hk_strings_add(out, row->flags[i]);
+  }
+}
+
+/* A list that would be clipped loses the flags that tell nothing. */
+static void spell_flags(const profile *p, const profile_row *row, hk_text *out) {
+  hk_strings all = flags_of(row), telling = {0};
+  spell_words(&all, out);
+  if (out->size > LABEL_CHARACTERS)
+    find_telling_flags(p, row, &telling);
+  if (telling.count && telling.count < all.count) {
+    hk_text_truncate(out, 0);
+    hk_text_puts(out, "... ");
+    spell_words(&telling, out);
+  }
+  out->failed |= telling.failed;
+  hk_strings_free(&telling);
 }
 
 char *digest_label(const profile *p, const profile_row *row) {
@@ -20,7 +56,7 @@ char *digest_label(const profile *p, const profile_row *row) {
   /* The summary gives the device's name, which is in brackets. */
   if (p->has_many_targets && *row->target)
     hk_text_printf(&label, " [%.*s]", (int)strcspn(row->target, " "), row->target);
-  spell_words(&(hk_strings){.items = (char **)row->flags, .count = row->flag_count}, &flags);
+  spell_flags(p, row, &flags);
   hk_text_puts(&label, row->flag_count ? " " : "");
   spell_clipped(hk_text_string(&flags), LABEL_CHARACTERS, &label);
   char *copy = label.failed || flags.failed ? NULL : strdup(hk_text_string(&label));
@@ -119,6 +155,12 @@ static void add_warnings(const profile *p, hk_strings *warnings) {
                              "seen only if it inherits HKCACHE_PROFILE.");
   else if (!p->row_count)
     hk_strings_add(warnings, "No kernel was looked up or launched.");
+  if (t->misses.failures)
+    hk_strings_take(
+        warnings,
+        hk_format(
+            "%s failed. The table of misses says how.",
+            spell_count(t->misses.failures, "request for a kernel", "requests for kernels").text));
   if (t->unfinished)
     warn_of_unfinished(p, warnings);
   if (t->dropped)

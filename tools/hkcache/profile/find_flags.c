@@ -84,7 +84,7 @@ static bool judge(profile *p, const use *group, size_t count) {
     if (!i || strcmp(group[i - 1].flag, group[i].flag) != 0)
       hk_strings_add(&f.flags, group[i].flag);
   }
-  f.count = f.flags.count >= MANY_VALUES ? f.flags.count : 0;
+  f.count = f.flags.count >= MANY_VALUES && f.ns ? f.flags.count : 0;
   finding_add_kernel(&f, group->row);
   finding_list(&f, &f.kernels);
   hk_text_printf(&f.message, " was compiled for %zu values of %.*s, which took %s: ", f.flags.count,
@@ -94,13 +94,33 @@ static bool judge(profile *p, const use *group, size_t count) {
   return finding_keep(p, &f);
 }
 
+static int by_build(const void *left, const void *right) {
+  return profile_compare_builds(*(const profile_row *const *)left,
+                                *(const profile_row *const *)right);
+}
+
+/* A compile counts for the entry that asked first. The source's other entries find it loaded. */
+static bool add_compiled_uses(const profile *p, use **uses, size_t *count) {
+  const profile_row **compiled = calloc(p->row_count + 1, sizeof *compiled);
+  size_t compiled_count = 0;
+  bool has_room = compiled != NULL;
+  for (size_t i = 0; i < p->row_count && has_room; i++)
+    if (p->rows[i].misses.tiers[HK_TIER_COMPILER])
+      compiled[compiled_count++] = &p->rows[i];
+  PROFILE_SORT(compiled, compiled_count, by_build);
+  for (const profile_row *row = p->rows; row < p->rows + p->row_count && has_room; row++)
+    if (row->misses.tiers[HK_TIER_COMPILER] ||
+        (row->misses.tiers[HK_TIER_LOADED] &&
+         bsearch(&row, compiled, compiled_count, sizeof *compiled, by_build)))
+      has_room = add_uses(row, uses, count);
+  free(compiled);
+  return has_room;
+}
+
 bool findings_of_flags(profile *p) {
   use *uses = NULL;
   size_t count = 0;
-  bool has_room = true;
-  for (size_t i = 0; i < p->row_count && has_room; i++)
-    if (p->rows[i].misses.tiers[HK_TIER_COMPILER])
-      has_room = add_uses(&p->rows[i], &uses, &count);
+  bool has_room = add_compiled_uses(p, &uses, &count);
   PROFILE_SORT(uses, count, by_value);
   for (size_t first = 0, end = 0; first < count && has_room; first = end) {
     while (end < count && compare_groups(&uses[first], &uses[end]) == 0)

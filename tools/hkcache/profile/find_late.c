@@ -47,8 +47,8 @@ static void read_opening(const hk_recording *r, opening *out) {
 
 static bool is_late(const hk_recording *r, const opening *o, const hk_event_record *event) {
   uint64_t start = event->whole.start_ns;
-  if (event->kind != HK_EVENT_MISS || event->tier != HK_TIER_COMPILER || !o->count ||
-      start <= o->start_ns[0])
+  if (event->kind != HK_EVENT_MISS || event->tier != HK_TIER_COMPILER || event->is_background ||
+      !o->count || start <= o->start_ns[0])
     return false;
   uint64_t run = r->last_ns - r->head.start_ns, into = start - r->head.start_ns;
   bool was_busy = o->count == BUSY_LAUNCHES && start > o->start_ns[BUSY_LAUNCHES - 1];

@@ -30,13 +30,16 @@ static void add_row(profile_row *into, const hk_recorded_row *from) {
     hk_histogram_merge(into->device, from->device);
 }
 
-static int by_key(const void *left, const void *right) {
-  const profile_row *a = left, *b = right;
-  int order = strverscmp(a->kernel, b->kernel);
-  order = order ? order : strcmp(a->target, b->target);
+int profile_compare_builds(const profile_row *a, const profile_row *b) {
+  int order = strcmp(a->target, b->target);
   for (size_t i = 0; !order && i < a->flag_count && i < b->flag_count; i++)
     order = strverscmp(a->flags[i], b->flags[i]);
   return order ? order : PROFILE_ORDER(a->flag_count, b->flag_count);
+}
+
+static int by_key(const profile_row *a, const profile_row *b) {
+  int order = strverscmp(a->kernel, b->kernel);
+  return order ? order : profile_compare_builds(a, b);
 }
 
 static uint64_t cost(const profile_row *row) {

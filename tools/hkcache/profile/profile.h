@@ -57,6 +57,8 @@ bool profile_read(const char *path, profile *out);
 /* Fills in all from `rows` to `has_many_targets`. False if memory runs out. */
 bool profile_merge(profile *p);
 void profile_free(profile *p);
+/* Orders rows by target and flags. */
+int profile_compare_builds(const profile_row *a, const profile_row *b);
 
 /* The row that a process's span or event belongs to. */
 static inline const profile_row *profile_row_of(const profile *p, const hk_recording *process,
