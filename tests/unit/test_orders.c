@@ -202,9 +202,9 @@ static void an_evicted_module_keeps_its_code_if_the_new_will_not_load(void **sta
 static bool holds_failures;
 static sem_t failed, resumed;
 
-hk_kernel *__real_hk_cached_lookup(hk_def *def, hk_target *target, const hk_options *options);
-hk_kernel *__wrap_hk_cached_lookup(hk_def *def, hk_target *target, const hk_options *options) {
-  hk_kernel *kernel = __real_hk_cached_lookup(def, target, options);
+hk_kernel *__real_hk_handle_resolve(hk_def *def, hk_target *target, const hk_options *options);
+hk_kernel *__wrap_hk_handle_resolve(hk_def *def, hk_target *target, const hk_options *options) {
+  hk_kernel *kernel = __real_hk_handle_resolve(def, target, options);
   if (!kernel && holds_failures) {
     sem_post(&failed);
     sem_wait(&resumed);
