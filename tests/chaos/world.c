@@ -1,8 +1,10 @@
 /* The kernel reports who it is, so every launch can be checked. Edits are numbered, and cycle
  * through a few texts: the time then goes into races rather than compiles. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "chaos/chaos.h"
 
@@ -43,12 +45,14 @@ bool went_well(const place *at, hk_status status) {
 
 /* ---- Sources ---- */
 
+/* Not through stdio: a child forked meanwhile would write the buffer again when it exits. */
 static void write_version(source edited, long edit) {
-  FILE *file = fopen(draft_path, "we");
-  expect(file);
-  fprintf(file, "#define VERSION %ld\n%s", edit % VERSIONS,
-          edited == IN_FILE ? "#define FROM 0\n" BODY : "");
-  expect(fclose(file) == 0 && rename(draft_path, paths[edited]) == 0);
+  char text[sizeof BODY + 64];
+  int size = snprintf(text, sizeof text, "#define VERSION %ld\n%s", edit % VERSIONS,
+                      edited == IN_FILE ? "#define FROM 0\n" BODY : "");
+  int fd = open(draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  expect(fd >= 0 && write(fd, text, (size_t)size) == size);
+  expect(close(fd) == 0 && rename(draft_path, paths[edited]) == 0);
 }
 
 static void refresh(place *at) {
