@@ -1,15 +1,16 @@
 /* The kind of CPU, for code that is tuned to the machine that compiles it. */
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
 #include "backends/facts.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/match.h"
 
 #ifdef __x86_64__
@@ -51,18 +52,15 @@ static bool is_stable(const char *line) {
 /* Each distinct line once, so that the number of cores does not count. Without /proc there are
  * none. */
 static hk_status read_fields(hk_strings *out) {
-  FILE *file = fopen("/proc/cpuinfo", "re");
-  if (!file)
-    return errno == ENOENT || errno == EACCES ? HK_OK
-                                              : hk_fail_errno(errno, "cannot open /proc/cpuinfo");
-  char *line = NULL;
-  size_t capacity = 0;
-  while (getline(&line, &capacity, file) > 0)
+  static const char path[] = "/proc/cpuinfo";
+  if (access(path, R_OK) != 0 && (errno == ENOENT || errno == EACCES))
+    return HK_OK;
+  hk_text text = {0};
+  hk_status status = hk_file_read(path, HK_MAX_PROC_BYTES, &text);
+  for (char *rest = text.data, *line; !status && (line = strsep(&rest, "\n"));)
     if (is_stable(line) && !hk_strings_has(out, line))
       hk_strings_add(out, line);
-  hk_status status = feof(file) ? HK_OK : hk_fail_errno(errno, "cannot read /proc/cpuinfo");
-  free(line);
-  fclose(file);
+  hk_text_free(&text);
   hk_strings_sort(out);
   return !status && out->failed ? hk_fail_memory() : status;
 }

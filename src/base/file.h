@@ -8,7 +8,10 @@
 
 #include "base/text.h"
 
-/* Appends the file's bytes to `out`. More than `limit` of them is HK_ERROR_LIMIT. */
+#define HK_MAX_PROC_BYTES ((size_t)256 << 20) /* for a file of /proc */
+
+/* Appends the file's bytes to `out`. More than `limit` of them is HK_ERROR_LIMIT. The library reads
+ * nothing through stdio: the exit of a child that was forked meanwhile would move the position. */
 hk_status hk_file_read(const char *path, size_t limit, hk_text *out);
 
 /* As pread, but it stops short only at the end of the file. */

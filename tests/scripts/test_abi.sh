@@ -16,6 +16,13 @@ exports_what_is_listed() {
   readelf -d "$lib/$1.so" | grep -F "soname: [$1.so.${version%%.*}]"
 }
 
+# The exit of a forked child flushes or rewinds every stream that was open in any thread.
+the_library_opens_no_stream() {
+  nm -D --undefined-only --without-symbol-versions "$lib/libhkcache.so" >"$scratch/imported"
+  grep -E ' open(64)?$' "$scratch/imported"
+  fails grep -E ' (fopen(64)?|fdopen|freopen(64)?|popen|tmpfile(64)?)$' "$scratch/imported"
+}
+
 # NVTX is all headers. Its weak definitions are made to merge with those of a program that uses it.
 the_archives_define_only_our_names() {
   nm -A -g --defined-only "$lib"/libhkcache{,-bench}.a | grep " . " >"$scratch/names"
@@ -69,6 +76,7 @@ a_later_release_gets_a_node_of_its_own() {
 }
 
 check the_headers_match_the_lists
+check the_library_opens_no_stream
 check exports_what_is_listed libhkcache
 check exports_what_is_listed libhkcache-bench
 check the_archives_define_only_our_names

@@ -3,15 +3,17 @@
 #ifndef HK_TESTS_SUPPORT_CPUINFO_H
 #define HK_TESTS_SUPPORT_CPUINFO_H
 
-#include <dlfcn.h>
+#include <fcntl.h>
 
 #include "support/key.h"
 
+/* Under another name in C, since fortified headers define `open` themselves. */
+int open_instead(const char *path, int flags, int mode) __asm__("open");
+
 /* NOLINTNEXTLINE(misc-definitions-in-headers): each program includes this once */
-FILE *fopen(const char *filename, const char *modes) {
-  const char *other = strcmp(filename, "/proc/cpuinfo") == 0 ? getenv("HK_TEST_CPUINFO") : NULL;
-  return ((FILE * (*)(const char *, const char *))
-              dlsym(RTLD_NEXT, "fopen"))(other ? other : filename, modes);
+int open_instead(const char *path, int flags, int mode) {
+  const char *other = strcmp(path, "/proc/cpuinfo") == 0 ? getenv("HK_TEST_CPUINFO") : NULL;
+  return openat(AT_FDCWD, other ? other : path, flags, mode);
 }
 
 /* For children. */

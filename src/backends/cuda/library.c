@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/loader.h"
 
 int hk_cuda_release(int driver_version, int rank) {
@@ -34,24 +35,21 @@ void *hk_cuda_library_open(const char *stem, int major, bool *out_from_toolkit) 
 /* Whether `address` is mapped from that file. Another part of the program may have loaded the
  * library long ago. Layered file systems may show another inode, so the path will do too. */
 static bool is_mapped_from(const void *address, const char *path, ino_t inode) {
-  FILE *maps = fopen("/proc/self/maps", "re");
-  if (!maps)
-    return false;
-  char *line = NULL, *at;
-  size_t capacity = 0;
+  hk_text maps = {0};
+  hk_failure *before = hk_failure_capture();
+  char *rest = hk_file_read("/proc/self/maps", HK_MAX_PROC_BYTES, &maps) ? NULL : maps.data, *at;
+  hk_failure_restore(before);
   bool same = false;
-  while (getline(&line, &capacity, maps) > 0) {
+  for (char *line; (line = strsep(&rest, "\n")) && *line;) {
     uintptr_t start = strtoull(line, &at, 16), end = strtoull(at + 1, &at, 16);
     if ((uintptr_t)address < start || (uintptr_t)address >= end)
       continue;
-    at[strcspn(at, "\n")] = 0;
     for (int field = 0; field < 3 && *at; field++) /* permissions, offset, device */
       at += 1 + strcspn(at + 1, " ");
     same = strtoull(at, &at, 10) == inode || strcmp(at + strspn(at, " "), path) == 0;
     break;
   }
-  free(line);
-  fclose(maps);
+  hk_text_free(&maps);
   return same;
 }
 
