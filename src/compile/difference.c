@@ -135,20 +135,25 @@ static size_t title_size(const char *line) {
 
 /* A host compiler has lines such as "Target: ..." too. */
 static const char *absent_version(const hk_strings *these, const hk_strings *from) {
-  const char *found = NULL;
-  for (size_t i = 0; i < these->count && !(found && strstr(found, " version ")); i++) {
+  const char *first = NULL;
+  for (size_t i = 0; i < these->count; i++) {
     const char *line = these->items[i];
-    if (!line[title_size(line)] && !hk_strings_has(from, line) &&
-        (!found || strstr(line, " version ")))
-      found = line;
+    if (line[title_size(line)] || hk_strings_has(from, line))
+      continue;
+    if (strstr(line, " version "))
+      return line;
+    first = first ? first : line;
   }
-  return found;
+  return first;
 }
 
 static void add_absent_parts(const hk_strings *these, const hk_strings *from, hk_strings *parts) {
   for (size_t i = 0; i < these->count; i++) {
-    char *part = strndup(these->items[i], title_size(these->items[i]));
-    if (part && !hk_strings_has(from, these->items[i]) && !hk_strings_has(parts, part))
+    const char *line = these->items[i];
+    if (hk_strings_has(from, line))
+      continue;
+    char *part = strndup(line, title_size(line));
+    if (part && !hk_strings_has(parts, part))
       hk_strings_add(parts, part);
     free(part);
   }

@@ -39,6 +39,22 @@ static hk_status take_path(const char *setting, const char *path, char **out) {
   return error ? hk_fail_errno(error, "setting %s: cannot write '%s'", setting, *out) : HK_OK;
 }
 
+static hk_status open_journal_at(const char *path, char joint, const hk_settings *settings) {
+  char *absolute = NULL;
+  hk_status status = hk_path_absolute(path, &absolute);
+  if (status)
+    return status;
+  char *prefix = hk_format("%s%c", absolute, joint);
+  free(absolute);
+  if (!prefix)
+    return hk_fail_memory();
+  hk_lock();
+  status = hk_journal_open(prefix, !settings->profile, settings->trace_events);
+  hk_unlock();
+  free(prefix);
+  return status;
+}
+
 /* Such as /dev/stdout, beside which no journal belongs. */
 static bool is_special(const char *path) {
   struct stat info;
@@ -48,25 +64,15 @@ static bool is_special(const char *path) {
 static hk_status open_journal(const hk_observer *observer, const hk_settings *settings) {
   if (settings->trace_events > HK_MAX_SPANS)
     return hk_fail(HK_ERROR_LIMIT, "setting trace_events: the limit is %d", HK_MAX_SPANS);
-  const char *given = settings->profile             ? settings->profile
-                      : is_special(observer->trace) ? hk_scratch_parent()
-                                                    : NULL;
-  char *directory = NULL;
-  hk_status status = given ? hk_path_absolute(given, &directory) : HK_OK;
-  char *prefix = !given   ? hk_format("%s.", observer->trace)
-                 : status ? NULL
-                          : hk_format("%s/", directory);
-  if (!status && prefix) {
-    hk_lock();
-    status = hk_journal_open(prefix, !settings->profile, settings->trace_events);
-    hk_unlock();
-  } else if (!status) {
-    status = hk_fail_memory();
-  }
+  hk_status status;
+  if (settings->profile)
+    status = open_journal_at(settings->profile, '/', settings);
+  else if (is_special(observer->trace))
+    status = open_journal_at(hk_scratch_parent(), '/', settings);
+  else
+    status = open_journal_at(observer->trace, '.', settings);
   if (status)
     hk_error_prefix("setting %s", settings->profile ? "profile" : "trace");
-  free(prefix);
-  free(directory);
   return status;
 }
 

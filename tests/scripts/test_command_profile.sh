@@ -72,6 +72,8 @@ bad_arguments_stop_it_before_the_program() {
   exits 2 profile
   exits 0 profile -o report sh -c 'echo "$1 $2"' sh -h --help
   printed '-h --help'
+  exits 0 profile --help
+  said '^Usage: hkcache profile'
   exits 0 profile --json --help
   said '^Usage: hkcache profile'
 }

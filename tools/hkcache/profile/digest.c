@@ -15,17 +15,13 @@ void digest_take(hk_strings *list, hk_text *text) {
   hk_text_free(text);
 }
 
-static hk_strings flags_of(const profile_row *row) {
-  return (hk_strings){.items = (char **)row->flags, .count = row->flag_count};
-}
-
 /* The flags that tell a row from its kernel's costliest others. */
 static void find_telling_flags(const profile *p, const profile_row *row, hk_strings *out) {
   hk_strings others[MAX_COMPARED];
   size_t count = 0;
   for (size_t i = 0; i < p->row_count && count < MAX_COMPARED; i++)
     if (strcmp(p->rows[i].kernel, row->kernel) == 0)
-      others[count++] = flags_of(&p->rows[i]);
+      others[count++] = profile_flags(&p->rows[i]);
   for (size_t i = 0; i < row->flag_count; i++) {
     size_t sharing = 0;
     while (sharing < count && hk_strings_has(&others[sharing], row->flags[i]))
@@ -37,7 +33,7 @@ static void find_telling_flags(const profile *p, const profile_row *row, hk_stri
 
 /* A list that would be clipped loses the flags that tell nothing. */
 static void spell_flags(const profile *p, const profile_row *row, hk_text *out) {
-  hk_strings all = flags_of(row), telling = {0};
+  hk_strings all = profile_flags(row), telling = {0};
   spell_words(&all, out);
   if (out->size > LABEL_CHARACTERS)
     find_telling_flags(p, row, &telling);

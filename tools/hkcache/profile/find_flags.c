@@ -84,6 +84,7 @@ static bool judge(profile *p, const use *group, size_t count) {
     if (!i || strcmp(group[i - 1].flag, group[i].flag) != 0)
       hk_strings_add(&f.flags, group[i].flag);
   }
+  /* An entry that never asked first would only repeat the finding of another. */
   f.count = f.flags.count >= MANY_VALUES && f.ns ? f.flags.count : 0;
   finding_add_kernel(&f, group->row);
   finding_list(&f, &f.kernels);

@@ -21,7 +21,7 @@ static json_t *object_of(const member *members) {
 #define OBJECT(...) object_of((const member[]){__VA_ARGS__, {0}})
 
 static json_t *identity_of(const profile_row *row) {
-  const hk_strings flags = {.items = (char **)row->flags, .count = row->flag_count};
+  const hk_strings flags = profile_flags(row);
   return OBJECT({"kernel", json_out_text(row->kernel)}, {"backend", json_out_text(row->backend)},
                 {"target", json_out_text(row->target)}, {"flags", json_out_texts(&flags)});
 }

@@ -66,6 +66,11 @@ static inline const profile_row *profile_row_of(const profile *p, const hk_recor
   return p->row_of[p->first_row_of[process - p->recordings] + index];
 }
 
+/* A view, which is not to be freed. */
+static inline hk_strings profile_flags(const profile_row *row) {
+  return (hk_strings){.items = (char **)row->flags, .count = row->flag_count};
+}
+
 static inline uint64_t profile_launch_ns(const profile_row *row) {
   return row->times ? row->times->total.sum : 0;
 }
