@@ -32,16 +32,20 @@ void hk_text_show(hk_text *out, const char *text) {
     hk_text_puts(out, hk_show_next(&text).text);
 }
 
+/* Of the spellings that JSON allows, these are the ones that Perfetto reads. It refuses a whole
+ * trace for an escaped surrogate pair, and some releases do so for a string that ends in \\ as
+ * well. */
 void hk_text_json(hk_text *out, const char *text) {
   hk_text_puts(out, "\"");
   for (uint32_t code; *text;) {
     text += hk_utf8_decode(text, &code);
-    if (code >= 0x10000)
-      hk_text_printf(out, "\\u%04x\\u%04x", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
-    else if (code < ' ' || code > '~' || code == '"' || code == '\\')
+    char bytes[4];
+    if (is_control(code) || rearranges_text(code) || (code == '\\' && !*text))
       hk_text_printf(out, "\\u%04x", code);
+    else if (code == '"' || code == '\\')
+      hk_text_printf(out, "\\%c", (int)code);
     else
-      hk_text_append(out, &(char){(char)code}, 1);
+      hk_text_append(out, bytes, hk_utf8_encode(code, bytes));
   }
   hk_text_puts(out, "\"");
 }

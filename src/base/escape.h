@@ -15,7 +15,7 @@ typedef struct hk_shown {
 hk_shown hk_show_next(const char **text);
 /* Appends all of `text` so. */
 void hk_text_show(hk_text *out, const char *text);
-/* Appends a JSON string, in ASCII. */
+/* Appends a JSON string in UTF-8, with control and text-direction characters escaped. */
 void hk_text_json(hk_text *out, const char *text);
 
 #endif

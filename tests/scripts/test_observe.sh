@@ -22,6 +22,19 @@ the_trace_is_written_at_exit_or_with_the_cache() {
   fails compgen -G 'exit.json.*'
 }
 
+# JSON has other spellings of these strings, which Perfetto refuses or shows undecoded.
+the_trace_spells_text_as_perfetto_reads_it() {
+  needs jq
+  fresh
+  local flag=$'-DX="\\n\xc3\xa9\xff\xf0\x9f\x98\x80\e\x7f\xc2\x9b\xe2\x80\xae"'
+  HKCACHE_TRACE=$out "$program" "$flag" 2>"$err"
+  grep -qF '["-DX=\"\\néÿ😀\u001b\u007f\u009b\u202e\""]' "$out"
+  is_plain_text
+  HKCACHE_TRACE=$out "$program" "-Ia\\b\\"
+  grep -qF '["-Ia\\b\u005c"]' "$out"
+  holds '.traceEvents[-1].args.flags == ["-Ia\\b\\"]'
+}
+
 each_process_has_a_trace_of_its_own() {
   fresh
   FORK=1 HKCACHE_TRACE=a.json "$program"
@@ -102,6 +115,7 @@ compiles_and_loads_are_nvtx_ranges() {
 }
 
 check the_trace_is_written_at_exit_or_with_the_cache
+check the_trace_spells_text_as_perfetto_reads_it
 check each_process_has_a_trace_of_its_own
 check a_trace_may_go_to_a_device
 check a_killed_program_leaves_its_journal
