@@ -59,11 +59,18 @@ void hk_strings_free(hk_strings *list) {
 
 bool hk_word_matches(const char *word, const char *patterns) {
   while (*patterns) {
-    size_t length = strcspn(patterns, " ");
-    bool open = patterns[length - 1] == '*';
-    if (strncmp(word, patterns, length - open) == 0 && (open || !word[length]))
+    const char *at = word;
+    while (*at && *at == *patterns && *at != ' ') {
+      at++;
+      patterns++;
+    }
+    bool is_open = *patterns == '*' && (!patterns[1] || patterns[1] == ' ');
+    bool is_end = !*patterns || *patterns == ' ';
+    /* A pattern's last '*' may have been compared with a '*' of the word. */
+    if (is_open || (is_end && (!*at || (at > word && at[-1] == '*'))))
       return true;
-    patterns += length + (patterns[length] == ' ');
+    patterns = strchrnul(patterns, ' ');
+    patterns += *patterns == ' ';
   }
   return false;
 }

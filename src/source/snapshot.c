@@ -67,6 +67,8 @@ static char *make_absolute(const char *path, size_t size) {
   char *working = getcwd(NULL, 0);
   if (!working && errno == ENOMEM)
     return NULL;
+  if (working && !size)
+    return working;
   /* A program whose working directory was deleted can still compile from text. */
   char *absolute = hk_format("%s%s%.*s", working ? working : "/", size ? "/" : "", (int)size, path);
   free(working);

@@ -46,13 +46,6 @@ bool hk_elf_open(const hk_text *file, unsigned type, hk_elf *out) {
   return hk_elf_section(out, out->names_section).type == SHT_STRTAB;
 }
 
-bool hk_elf_section_header(const hk_elf *elf, size_t index, Elf64_Shdr *out) {
-  if (index >= elf->section_count)
-    return false;
-  memcpy(out, elf->bytes + elf->header.e_shoff + index * sizeof *out, sizeof *out);
-  return true;
-}
-
 hk_section hk_elf_section(const hk_elf *elf, size_t index) {
   Elf64_Shdr header;
   if (!hk_elf_section_header(elf, index, &header) || !has_bytes(&header) ||
@@ -127,13 +120,6 @@ bool hk_elf_relocate(const hk_elf *elf, const hk_section *section, char *copy) {
       return apply_relocations(elf, &table, copy, section->size);
   }
   return false;
-}
-
-bool hk_section_get(const hk_section *table, size_t index, size_t size, void *out) {
-  if (index >= table->size / size)
-    return false;
-  memcpy(out, table->bytes + index * size, size);
-  return true;
 }
 
 const char *hk_section_string(const hk_section *strings, size_t offset) {

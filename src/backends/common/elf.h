@@ -6,6 +6,7 @@
 #include <elf.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -30,7 +31,12 @@ const char *hk_elf_parse(const char *bytes, size_t size, hk_elf *out);
 /* Parses `file`. False unless it has that type, such as ET_REL, and holds all its sections. */
 bool hk_elf_open(const hk_text *file, unsigned type, hk_elf *out);
 /* Copies a section's header as it stands. False if `index` is past the last section. */
-bool hk_elf_section_header(const hk_elf *elf, size_t index, Elf64_Shdr *out);
+static inline bool hk_elf_section_header(const hk_elf *elf, size_t index, Elf64_Shdr *out) {
+  if (index >= elf->section_count)
+    return false;
+  memcpy(out, elf->bytes + elf->header.e_shoff + index * sizeof *out, sizeof *out);
+  return true;
+}
 /* These three give an empty section if there is no such section, or the file lacks its bytes. */
 hk_section hk_elf_section(const hk_elf *elf, size_t index);
 hk_section hk_elf_find(const hk_elf *elf, const char *name);
@@ -42,7 +48,12 @@ const char *hk_elf_next_dynamic(const hk_elf *elf, int64_t tag, size_t *index);
 bool hk_elf_relocate(const hk_elf *elf, const hk_section *section, char *copy);
 
 /* Copies element `index` of a table; false past its end. */
-bool hk_section_get(const hk_section *table, size_t index, size_t size, void *out);
+static inline bool hk_section_get(const hk_section *table, size_t index, size_t size, void *out) {
+  if (index >= table->size / size)
+    return false;
+  memcpy(out, table->bytes + index * size, size);
+  return true;
+}
 /* NULL unless a whole string starts at `offset`. */
 const char *hk_section_string(const hk_section *strings, size_t offset);
 

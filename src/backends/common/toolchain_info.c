@@ -130,15 +130,38 @@ bool hk_directories_are_absolute(const char *list) {
   return false;
 }
 
-void hk_variable_add(const char *name, hk_strings *out) {
-  const char *value = getenv(name);
-  if (!value)
-    return;
-  /* Not through printf, which every disk hit would pay for. */
-  char *pair = malloc(strlen(name) + strlen(value) + 2);
-  if (pair)
-    stpcpy(stpcpy(stpcpy(pair, name), "="), value);
-  hk_strings_take(out, pair);
+/* The bit for a name's first two characters. Most variables are ruled out by it alone. */
+static uint64_t initials(const char *name) {
+  return (uint64_t)1 << ((unsigned)name[0] * 5 + (unsigned)name[1]) % 64;
+}
+
+void hk_variables_find(const char *const *names, size_t count, const char **out) {
+  uint64_t wanted = 0;
+  for (size_t i = 0; i < count; i++) {
+    wanted |= initials(names[i]);
+    out[i] = NULL;
+  }
+  for (char **at = environ; at && *at; at++) {
+    const char *variable = *at;
+    if (!*variable || !(wanted & initials(variable)))
+      continue;
+    for (size_t i = 0; i < count; i++)
+      if (!out[i] && *names[i] == *variable && hk_starts_with(variable, names[i]) &&
+          variable[strlen(names[i])] == '=')
+        out[i] = variable;
+  }
+}
+
+const char *hk_variable_value(const char *variable) {
+  return variable ? strchr(variable, '=') + 1 : NULL;
+}
+
+void hk_variables_add(const char *const *names, size_t count, hk_strings *out) {
+  const char *found[HK_MAX_VARIABLES];
+  hk_variables_find(names, count, found);
+  for (size_t i = 0; i < count; i++)
+    if (found[i])
+      hk_strings_add(out, found[i]);
 }
 
 void hk_working_directory_add(hk_strings *out) {

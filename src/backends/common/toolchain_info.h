@@ -39,8 +39,13 @@ void hk_info_finish(hk_strings *info_lines, char kind, hk_strings *out);
 void hk_directories_split(const char *list, hk_strings *out);
 bool hk_directories_are_absolute(const char *list);
 
-/* Appends "NAME=value" if the variable is set. */
-void hk_variable_add(const char *name, hk_strings *out);
+/* Every disk hit reads some twenty variables, and getenv would walk the environment for each. These
+ * walk it once for at most HK_MAX_VARIABLES names. A variable is "NAME=value", or NULL if unset. */
+enum { HK_MAX_VARIABLES = 16 };
+void hk_variables_find(const char *const *names, size_t count, const char **out);
+const char *hk_variable_value(const char *variable);
+/* Appends those that are set, in the order of `names`. */
+void hk_variables_add(const char *const *names, size_t count, hk_strings *out);
 /* Appends the working directory, on which a probe with relative paths depends. */
 void hk_working_directory_add(hk_strings *out);
 

@@ -114,8 +114,7 @@ static hk_status read_flag(reader *r) {
 
 static hk_status read_environment(hk_inputs *inputs) {
   static const char *const names[] = {"NV_NVVM_VERSION", "SOURCE_DATE_EPOCH", "NVRTC_APPEND_FLAGS"};
-  for (size_t i = 0; i < HK_LENGTH(names); i++)
-    hk_variable_add(names[i], &inputs->recipe);
+  hk_variables_add(names, HK_LENGTH(names), &inputs->recipe);
   const char *flags = getenv("NVRTC_APPEND_FLAGS");
   if (flags && *flags)
     return hk_inputs_give_up(inputs, "NVRTC_APPEND_FLAGS may give NVRTC any flag; unset it, and "
@@ -188,8 +187,7 @@ static void add_internal_variables(hk_inputs *inputs) {
   static const char *const names[] = {"NVRTCWIZ",           "EDG_BASE",
                                       "EDG_MODULES_PATH",   "NVVM_IR_VER_CHK",
                                       "CAN_FINALIZE_DEBUG", "LLVM_OVERRIDE_PRODUCER"};
-  for (size_t i = 0; i < HK_LENGTH(names); i++)
-    hk_variable_add(names[i], &inputs->toolchain);
+  hk_variables_add(names, HK_LENGTH(names), &inputs->toolchain);
 }
 
 /* Flags do not affect compiled code, but the architecture decides whether it is accepted, and which

@@ -14,9 +14,9 @@ static hk_status read_environment(hk_inputs *out) {
   static const char *const names[] = {
       "SOURCE_DATE_EPOCH",  "LD_RUN_PATH", "LDEMULATION",          "GNUTARGET",
       "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", "NIX_HARDENING_ENABLE", "CCC_OVERRIDE_OPTIONS"};
-  for (size_t i = 0; i < HK_LENGTH(names); i++)
-    hk_variable_add(names[i], &out->recipe);
-  const char *edits = getenv("CCC_OVERRIDE_OPTIONS");
+  size_t before = out->recipe.count;
+  hk_variables_add(names, HK_LENGTH(names), &out->recipe);
+  const char *edits = out->recipe.count > before ? getenv("CCC_OVERRIDE_OPTIONS") : NULL;
   if (edits && *edits)
     return hk_inputs_give_up(out, "CCC_OVERRIDE_OPTIONS may change any of clang's flags; unset it, "
                                   "and pass the flags as options");

@@ -442,10 +442,12 @@ static hk_status run_probe(void *user, hk_strings *out_info, hk_strings *out_wat
 hk_status hk_toolchain_ask(const hk_settings *settings, const hk_host_flags *flags,
                            const hk_strings *wrapper, hk_toolchain_cache *toolchains,
                            hk_strings *out_info) {
-  static const char *const lists[] = {"PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LIBRARY_PATH",
-                                      "LD_LIBRARY_PATH"};
-  static const char *const others[] = {"GCC_ROOT", "BINUTILS_ROOT", "CLANG_NO_DEFAULT_CONFIG",
-                                       "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS"};
+  enum { LISTS = 5 }; /* the first variables, which hold lists of directories */
+  static const char *const names[] = {
+      "PATH",          "COMPILER_PATH",           "GCC_EXEC_PREFIX",
+      "LIBRARY_PATH",  "LD_LIBRARY_PATH",         "GCC_ROOT",
+      "BINUTILS_ROOT", "CLANG_NO_DEFAULT_CONFIG", "NIX_CFLAGS_COMPILE",
+      "NIX_LDFLAGS"};
   const char *cc = settings->cc;
   hk_strings question = {0};
   hk_strings_add(&question, toolchains->persistent ? "host digests 2" : "host stamps");
@@ -456,12 +458,13 @@ hk_status hk_toolchain_ask(const hk_settings *settings, const hk_host_flags *fla
     hk_strings_add_all(&question, wrapper);
   }
   bool relative = flags->relative || (*cc != '/' && strchr(cc, '/'));
-  for (size_t i = 0; i < HK_LENGTH(lists); i++) {
-    hk_variable_add(lists[i], &question);
-    relative |= !hk_directories_are_absolute(getenv(lists[i]));
+  const char *variables[HK_LENGTH(names)];
+  hk_variables_find(names, HK_LENGTH(names), variables);
+  for (size_t i = 0; i < HK_LENGTH(names); i++) {
+    if (variables[i])
+      hk_strings_add(&question, variables[i]);
+    relative |= i < LISTS && !hk_directories_are_absolute(hk_variable_value(variables[i]));
   }
-  for (size_t i = 0; i < HK_LENGTH(others); i++)
-    hk_variable_add(others[i], &question);
   if (relative)
     hk_working_directory_add(&question);
   probe p = {.settings = settings,
