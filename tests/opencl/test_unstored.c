@@ -23,11 +23,6 @@ cl_int clGetProgramInfo(cl_program program, cl_program_info what, size_t size, v
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-static bool takes_transcripts(fixture *f) {
-  const char *versions = hk_target_architecture(f->target);
-  return is_pocl(f->target) && !strstr(versions, " PoCL 5.") && !strstr(versions, " PoCL 6.");
-}
-
 /* The kernel stores 42, and still does after a reload when its headers are gone. */
 static void assert_outlives_its_files(fixture *f, const char *lines, bool needs_binary) {
   write_file(f->directory, "p/inc/once.h",
@@ -54,7 +49,7 @@ static void assert_outlives_its_files(fixture *f, const char *lines, bool needs_
   assert_int_equal(run_for_int(f->target, kernel), 42);
   /* A driver may load its compiler unseen in the first build of a process. */
   assert_in_range(builds, 1, is_pocl(f->target) ? 1 : 2);
-  assert_int_equal(exports, needs_binary || !takes_transcripts(f));
+  assert_int_equal(exports, needs_binary || !is_pocl(f->target));
 
   run_shell(text_of("rm -r '%s/p'", f->directory));
   assert_int_equal(hk_cache_trim(f->cache, 0), 1);

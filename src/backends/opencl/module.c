@@ -6,6 +6,7 @@
 
 #include "backends/opencl/opencl.h"
 #include "backends/opencl/pocl_binary.h"
+#include "backends/opencl/pocl_locals.h"
 #include "base/file.h"
 
 typedef struct loaded_program {
@@ -83,19 +84,21 @@ static hk_status note_svm(hk_opencl_entry_point *entry) {
 }
 
 /* Call it before any argument is set, because the driver then counts __local arguments too. */
-static hk_status note_local_memory(const hk_opencl_context *context, const hk_text *code,
-                                   hk_opencl_entry_point *entry) {
+static hk_status note_local_memory(const hk_opencl_context *context, const hk_build *build,
+                                   const hk_pocl_locals *locals, hk_opencl_entry_point *entry) {
   hk_status status = hk_opencl_call(GetKernelWorkGroupInfo, entry->first.kernel, entry->device,
                                     CL_KERNEL_LOCAL_MEM_SIZE, sizeof entry->local_bytes,
                                     &entry->local_bytes, NULL);
   if (!status)
     status = hk_opencl_call(GetDeviceInfo, entry->device, CL_DEVICE_LOCAL_MEM_SIZE,
                             sizeof entry->local_limit, &entry->local_limit, NULL);
-  /* PoCL 5 and 6 always answer 0. */
+  const hk_text *code = &build->code;
   size_t start = strlen(code->data) + 1;
-  if (context->is_pocl && !entry->local_bytes)
+  if (hk_pocl_hides_locals(context))
     entry->local_bytes =
-        hk_pocl_binary_local_bytes(code->data + start, code->size - start, entry->symbol);
+        build->is_transient
+            ? hk_pocl_locals_bytes(locals, entry->symbol)
+            : hk_pocl_binary_local_bytes(code->data + start, code->size - start, entry->symbol);
   /* PoCL accepts a launch that needs too much local memory, and then aborts. Other drivers refuse
    * for themselves, and may count overhead that the limit leaves out, so only their arguments are
    * held to it. */
@@ -103,9 +106,9 @@ static hk_status note_local_memory(const hk_opencl_context *context, const hk_te
   return status;
 }
 
-static hk_status load_entry(const hk_device *device, const hk_text *code, cl_program program,
-                            const hk_function *function, const hk_signature *signature,
-                            hk_opencl_entry_point *out) {
+static hk_status load_entry(const hk_device *device, const hk_build *build, cl_program program,
+                            const hk_pocl_locals *locals, const hk_function *function,
+                            const hk_signature *signature, hk_opencl_entry_point *out) {
   const hk_opencl_context *context = hk_opencl_context_of(device);
   out->queue = context->queue;
   out->device = context->device;
@@ -120,7 +123,7 @@ static hk_status load_entry(const hk_device *device, const hk_text *code, cl_pro
     status =
         hk_opencl_object_init(&out->first, program, out->symbol, out->params, out->param_count);
   if (!status)
-    status = note_local_memory(context, code, out);
+    status = note_local_memory(context, build, locals, out);
   if (!status)
     status = note_svm(out);
   if (status)
@@ -142,15 +145,21 @@ hk_status hk_opencl_load(hk_device *device, const hk_build *build, hk_function *
   hk_write_guard guard; /* PoCL unpacks the binary into its cache */
   hk_write_guard_begin(&guard);
   hk_status status = HK_OK;
+  hk_pocl_locals locals = {0};
   for (size_t i = 0; !status && i < count; i++) {
     if (build->signatures[i].problem)
       continue;
-    if (!loaded->program)
+    if (!loaded->program) {
+      const hk_opencl_context *context = hk_opencl_context_of(device);
       status = load_program(device, build, &loaded->program);
+      if (!status && build->is_transient && hk_pocl_hides_locals(context))
+        status = hk_pocl_locals_read(context, loaded->program, &locals);
+    }
     if (!status)
-      status = load_entry(device, &build->code, loaded->program, &functions[i],
+      status = load_entry(device, build, loaded->program, &locals, &functions[i],
                           &build->signatures[i], &loaded->entries[i]);
   }
+  hk_pocl_locals_free(&locals);
   hk_write_guard_end(&guard, true);
   if (status) {
     hk_opencl_unload(device, loaded);

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "backends/opencl/pocl_locals.h"
 #include "base/file.h"
 #include "base/stamp.h"
 
@@ -36,12 +37,6 @@ static bool may_have_variables(const hk_opencl_staging *staging, cl_program prog
                             sizeof bytes, &bytes, NULL);
   return bytes || strstr(staging->options.data, "-cl-std=CL2") ||
          strstr(staging->options.data, "-cl-std=CL3");
-}
-
-/* Only the binaries of these releases tell how much local memory a kernel needs. */
-static bool needs_binary(const hk_opencl_context *context) {
-  const char *versions = hk_text_string(&context->architecture);
-  return strstr(versions, " PoCL 5.") || strstr(versions, " PoCL 6.");
 }
 
 /* The name of the first access that found the same file as `access`. */
@@ -131,8 +126,10 @@ static bool put_files(const hk_opencl_reads *reads, hk_text *out) {
 bool hk_opencl_transcript_write(const hk_opencl_reads *reads, const hk_request *request,
                                 cl_program program, hk_text *out) {
   const hk_opencl_staging *staging = reads->staging;
-  if (!staging->context->is_pocl || needs_binary(staging->context) || reads->has_left_staging ||
-      reads->linked.log.failed || may_have_variables(staging, program))
+  if (!staging->context->is_pocl || reads->has_left_staging || reads->linked.log.failed ||
+      may_have_variables(staging, program) ||
+      (hk_pocl_hides_locals(staging->context) &&
+       !hk_pocl_locals_can_read(staging->context, program)))
     return false;
   put_item(SOURCE, request->name, request->text, out);
   for (size_t i = 0; i < request->flag_count; i++)
