@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <stdatomic.h>
 #include <time.h>
 
 #include "backends/common/access/hooks.h"
@@ -68,23 +67,17 @@ static size_t hook_all(const char *driver) {
 }
 
 /* NVIDIA's driver loads its compiler in the middle of the first build, whose reads would go unseen.
- * So a tiny build comes first. If it fails, the caller's build is repeated instead. */
-static void load_compiler(const hk_opencl_context *context) {
-  static atomic_bool is_loaded;
-  if (is_loaded)
-    return;
-  const char *text = "__kernel void first(int unused) {}\n";
-  cl_program program = hk_cl.CreateProgramWithSource(context->context, 1, &text, NULL, NULL);
-  if (!program)
-    return;
-  hk_cl.BuildProgram(program, 1, &context->device, "", NULL, NULL);
-  hk_cl.ReleaseProgram(program);
-  is_loaded = true;
+ * So it is loaded here first. If a driver has another name for it, the build is repeated instead.
+ */
+static void load_nvidia_compiler(void) {
+  void *library = hk_loader_open("libnvidia-nvvm.so.4", RTLD_LAZY | RTLD_NODELETE);
+  if (library)
+    hk_loader_close(library);
 }
 
 size_t hk_opencl_libraries_hook(const hk_opencl_context *context) {
   if (context->is_nvidia)
-    load_compiler(context);
+    load_nvidia_compiler();
   return hook_all(context->library);
 }
 

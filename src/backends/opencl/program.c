@@ -9,6 +9,8 @@
 #include "backends/opencl/types.h"
 #include "sync/thread.h"
 
+enum { NVIDIA_UNKNOWN_ERROR = -9999 };
+
 bool hk_opencl_log_has_code_error(const hk_opencl_context *context, const char *log) {
   static const char *const troubles[] = {
       "No space left on device", "Disk quota exceeded", "Too many open files",
@@ -32,6 +34,12 @@ static hk_status explain_build(const hk_opencl_context *context, cl_int error, c
   if (error == CL_BUILD_PROGRAM_FAILURE && hk_opencl_log_has_code_error(context, log))
     return hk_fail(HK_ERROR_COMPILE, "the source does not compile:\n%s", log);
   hk_status status = hk_opencl_error_status(error);
+  if (context->is_nvidia && error == NVIDIA_UNKNOWN_ERROR)
+    return hk_fail(status,
+                   "NVIDIA's OpenCL compiler failed with %d, as it does for the rest of a process "
+                   "once it has run out of file descriptors; start the program again, if need be "
+                   "with a higher `ulimit -n`\n%s",
+                   error, log);
   return hk_fail(
       status,
       "the OpenCL compiler failed with %s (%d) and reported no error in the source; check "
