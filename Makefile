@@ -83,7 +83,8 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 
 # Every folder of src/ and every folder in one of those, such as a store's or a backend's. Deeper
 # folders hold programs of their own, except in backends/common.
-ALL_SOURCES := $(wildcard src/*/*.c src/*/*/*.c src/backends/common/*/*.c)
+# src/python is a user of the library, and is built by itself.
+ALL_SOURCES := $(filter-out src/python/%,$(wildcard src/*/*.c src/*/*/*.c src/backends/common/*/*.c))
 # $(call left_out,BACKEND,IS_BUILT): a backend that is not built is replaced by its absent.c.
 left_out = $(if $(filter 1,$(2)),%/$(1)/absent.c,$(filter-out %/absent.c,$(wildcard src/backends/$(1)/*.c)))
 # The reader of SPIR-V needs no OpenCL header, so every build has it.

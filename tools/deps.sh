@@ -5,11 +5,12 @@ set -euo pipefail
 
 # A package, or COMMAND=PACKAGE for one that any COMMAND on the PATH stands in for.
 demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libxxhash-dev libjansson-dev libhiredis-dev
-  opencl-c-headers)
+  opencl-c-headers libdw-dev libssl-dev libcurl4-openssl-dev)
 # The package redis-server would start a service. Its program is only a link to one in redis-tools.
 redis=(redis-check-rdb=redis-tools)
 test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
-  pocl-opencl-icd librandom123-dev python3-numpy groff=groff-base "${redis[@]}")
+  pocl-opencl-icd librandom123-dev python3-numpy python3-dev python3-venv groff=groff-base
+  openssl=openssl "${redis[@]}")
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
   libabsl-dev libtbb-dev python3-matplotlib "${redis[@]}")
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)

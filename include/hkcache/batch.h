@@ -19,6 +19,12 @@ extern "C" {
  * alive the definition, OpenCL's buffers, images, samplers and events, and memory that is given to
  * hk_memory_free. A launch that fails records nothing. */
 HK_API hk_status hk_batch_create(hk_target *target, hk_batch **out);
+/* Later launches go to `lane`, which is any number. A batch begins in lane 0. Launches in one lane
+ * run in order. Between two joins, launches of different lanes may run at the same time, so the
+ * caller promises that they are independent. */
+HK_API hk_status hk_batch_lane(hk_batch *batch, uint32_t lane);
+/* Later launches follow all earlier ones, and go to lane 0. A submit ends with a join. */
+HK_API hk_status hk_batch_join(hk_batch *batch);
 /* Launches the records in order on `stream`, which is as in hk_launch_config, and empties the
  * batch. If one fails, those before it have been launched and those after it are dropped; the
  * message gives its number. */

@@ -381,6 +381,12 @@ public:
   void submit(void *stream = nullptr) {
     check(hk_batch_submit(get(), stream));
   }
+  void lane(std::uint32_t number) const {
+    check(hk_batch_lane(get(), number));
+  }
+  void join() const {
+    check(hk_batch_join(get()));
+  }
 };
 
 /* ---- Launch sizes ---- */

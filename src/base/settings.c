@@ -117,6 +117,7 @@ typedef bool switch_member;
 static const setting table[] = {
     SETTING(cc, text, "cc"),
     SETTING(nvrtc, text, NULL),
+    SETTING(overlap, switch, "0"),
     SETTING(max_idle, count, "256"),
     SETTING(max_loaded, count, "0"),
     SETTING(threads, count, "0"),

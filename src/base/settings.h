@@ -14,6 +14,7 @@ typedef struct hk_settings {
   uint64_t max_loaded;     /* modules kept loaded; 0 unloads only unused, stateless ones */
   uint64_t threads;        /* for compiling in the background; 0 for one a processor */
   int64_t compile_timeout; /* for one run of the host compiler; 0 for no limit */
+  bool overlap;            /* CUDA kernels are compiled so that a graph may start them early */
 
   char *dir;       /* the cache directory, "auto", or NULL for none */
   bool dir_shared; /* other users may write there, and their code is trusted */

@@ -72,6 +72,7 @@ static void empty(void *argument) {
   hk_batch_release_objects(batch);
   hk_pending_clear(&batch->launches);
   batch->has_extras = false;
+  batch->mark_count = 0;
   accept_launches(batch);
   if (!e->destroys)
     return;
@@ -79,6 +80,7 @@ static void empty(void *argument) {
   free(batch->launches.start);
   free(batch->objects);
   free(batch->nodes);
+  free(batch->marks);
   free(batch);
 }
 

@@ -18,6 +18,13 @@ typedef struct hk_batch_object {
   uint32_t kind;
 } hk_batch_object;
 
+/* Says where the launches from number `first` on belong, up to the next mark. */
+typedef struct hk_lane_mark {
+  size_t first;
+  uint32_t lane;
+  bool joins; /* they follow all earlier launches */
+} hk_lane_mark;
+
 struct hk_batch {
   /* hk_batch_record takes its fast path only if a handle's `site.target` equals this. Usually it is
    * the target's address. It is that plus 1 if launches must retain objects, which only the general
@@ -30,6 +37,8 @@ struct hk_batch {
   bool has_extras;      /* some launch has flags or extensions */
   hk_graph_node *nodes; /* room for the key of the batch's graph */
   size_t node_capacity;
+  hk_lane_mark *marks; /* in order, and at most one for a launch; see lanes.c */
+  size_t mark_count, mark_capacity;
 
   const hk_argument_ops *arguments;
   const void *driver; /* both are NULL if the backend counts no objects */
