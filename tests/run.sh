@@ -86,6 +86,11 @@ for script in tests/"${HK_TEST_SCRIPTS:-scripts}"/test_*.sh; do
   [[ -x $script ]] && run "${script#tests/}" "$script"
 done
 
+# PyTorch and CuPy load the real driver, so they cannot share a process with its double.
+for part in package frameworks; do
+  run "python/$part" tests/python/run.sh "tests/python/$part"
+done
+
 for folder in tests/*/; do
   folder=$(basename "$folder")
   case $folder in

@@ -26,7 +26,8 @@ tests: all $(TEST_PROGRAMS) $$(TEST_EXTRAS) $$(SCRIPT_EXTRAS)
 # script, which may use anything, only their programs are built.
 TEST_PICKED := $(if $(value ONLY),$(shell HK_TEST_LIST=1 tests/run.sh '$(BUILD)' '$(value ONLY)'),all.sh)
 TEST_NEEDED := $(foreach program,$(TEST_PROGRAMS),$(if $(filter %$(program:$(BUILD)%=%),$(TEST_PICKED)),$(program)))
+TEST_NEEDED += $(if $(filter python/%,$(TEST_PICKED)),$(PYTHON_TEST_NEEDS))
 run-test: $(if $(filter %.sh,$(TEST_PICKED)),tests,all $(TEST_NEEDED) $$(TEST_EXTRAS))
-	$(Q)CC='$(CC)' CXX='$(CXX)' tests/run.sh '$(BUILD)' '$(value ONLY)'
+	$(Q)CC='$(CC)' CXX='$(CXX)' PYTHON='$(PYTHON)' tests/run.sh '$(BUILD)' '$(value ONLY)'
 
 .PHONY: tests run-test

@@ -21,6 +21,7 @@ if [[ ${flags[*]} == *HK_WITH_CUDA=0* ]]; then
   echo 'No CUDA toolkit: clang-tidy leaves out the CUDA code.'
   left_out='cuda'
 fi
+flags+=(-isystem "$(make show-PYTHON_INCLUDE)")
 tidy() {
   files "$1" | { grep -zvE "$left_out" || true; } |
     xargs -0r -P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- "$2" "${flags[@]}" -Itests -Ibench \
@@ -30,13 +31,13 @@ tidy() {
 tidy '\.c$' -std=c11
 tidy '\.cpp$' -std=c++17
 
-if [[ -n $(files '\.py$' | tr -d '\0') ]]; then
+if [[ -n $(files '\.pyi?$' | tr -d '\0') ]]; then
   python=build/lint-python
   if [[ ! -x $python/bin/mypy ]]; then
     python3 -m venv "$python"
     "$python/bin/pip" install --quiet --disable-pip-version-check ruff==0.14.0 mypy==1.18.2
   fi
-  files '\.py$' | xargs -0 "$python/bin/ruff" check --no-cache --quiet
-  files '\.py$' | { grep -zv '^tests/' || true; } |
-    xargs -0r "$python/bin/mypy" --strict --ignore-missing-imports --cache-dir "$python/cache"
+  files '\.pyi?$' | xargs -0 "$python/bin/ruff" check --no-cache --quiet
+  files '\.pyi?$' | { grep -zv '^tests/' || true; } |
+    MYPYPATH=src/python xargs -0r "$python/bin/mypy" --strict --ignore-missing-imports --cache-dir "$python/cache"
 fi
