@@ -17,6 +17,7 @@ trap 'rm -rf "$scratch"' EXIT
 # The caller's settings and the drivers' own caches stay out of the tests.
 unset "${!HKCACHE_@}"
 export POCL_CACHE_DIR=$scratch/pocl CUDA_CACHE_PATH=$scratch/cuda
+export PYTHONPATH=$HK_TEST_BUILD/python${PYTHONPATH:+:$PYTHONPATH}
 export LSAN_OPTIONS=suppressions=$PWD/tests/support/leaks.supp:print_suppressions=0
 export TSAN_OPTIONS=suppressions=$PWD/tests/support/races.supp
 

@@ -4,7 +4,8 @@
 # Usage: tools/gpu-run.sh PACK [OUTDIR [PATTERN]]
 # OUTDIR (default PACK/results) gets the logs and the benchmark's files. PATTERN picks tests by
 # label, as `grep -E` would; the other labels are "examples" and "bench".
-# PYTHON (default python3) must have CuPy.
+# PYTHON (default python3) must have pytest, PyTorch, CuPy and Numba, and be of the version that
+# `make gpu-pack PYTHON=...` built the package for.
 set -uo pipefail
 
 usage='usage: tools/gpu-run.sh PACK [OUTDIR [PATTERN]]'
@@ -49,7 +50,7 @@ run_tests() {
   export HK_TEST_JOBS=$((($(nproc) + 1) / 2))
   labels '^bench/|^cpp/[^ ]*$|^(chaos|cpp)/.*\[host\]' | run_labels host >"$out/group-0.log" 2>&1 &
   groups+=($!)
-  labels '^real/|gpu\]$' | run_labels cuda >"$out/group-1.log" 2>&1 &
+  labels '^real/|^python/frameworks|gpu\]$' | HK_TEST_PYTHON=${PYTHON:-python3} run_labels cuda >"$out/group-1.log" 2>&1 &
   groups+=($!)
   while read -r spec name; do
     [[ $spec == opencl:* ]] || continue
@@ -77,7 +78,7 @@ run_examples() {
       "$pack/examples/tensor" --target $spec 'y(i) = A(i,j) * x(j)' A:$format i=1000 j=300 || status=1
     done
   done
-  "${PYTHON:-python3}" -B examples/python/arrays.py "$pack/lib/libhkcache.so" --cupy || status=1
+  PYTHONPATH=$pack/python "${PYTHON:-python3}" -B examples/python/adamw.py || status=1
   return $status
 }
 

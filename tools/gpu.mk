@@ -8,14 +8,14 @@ GPU_RUNTIMES := /(ld-linux[^/]*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|hkcach
 GPU_HEADERS := /usr/include/Random123
 GPU_CUTE := $(or $(HK_TEST_CUTE),$(wildcard build/cutlass/cutlass_library/source/include))
 # The folders of tests that tools/gpu-run.sh runs.
-GPU_TESTS := backends bench chaos cpp cuda opencl real
+GPU_TESTS := backends bench chaos cpp cuda opencl python real
 
 .SECONDEXPANSION:
 gpu-pack: all $$(foreach folder,$(GPU_TESTS),$$(filter $(BUILD)/tests/$$(folder)/%,$$(TEST_PROGRAMS))) \
-  $$(TEST_EXTRAS) $(BUILD)/tests/cuda/list_targets
+  $$(TEST_EXTRAS) $$(PYTHON_TEST_NEEDS) $(BUILD)/tests/cuda/list_targets
 	$(Q)rm -rf $(GPU_PACK)
 	$(Q)mkdir -p $(GPU_PACK)/deps $(GPU_PACK)/tests
-	$(Q)cd $(BUILD) && for folder in lib bin bench examples $(GPU_TESTS:%=tests/%); do \
+	$(Q)cd $(BUILD) && for folder in lib bin bench examples python $(GPU_TESTS:%=tests/%); do \
 	  if [ -d $$folder ]; then cp -a $$folder gpu/$$folder || exit; fi; done
 	$(Q)if [ -d $(GPU_HEADERS) ]; then \
 	  mkdir $(GPU_PACK)/include && cp -RL $(GPU_HEADERS) $(GPU_PACK)/include/; \

@@ -1,9 +1,13 @@
 # make python        the Python package, ready to import from $(BUILD)/python, for $(PYTHON)
 # make wheel         a wheel that needs none of the build's packages, into $(BUILD)/wheel
 # make python-gate   counts the instructions of a launch from Python; `make gate` does it too
+# make python-baseline   makes those counts the baseline
 
 PYTHON ?= python3
 PYTHON_PACKAGE := $(BUILD)/python/hkcache
+# What goes into the package. These may name the files of another build.
+PYTHON_LIBRARY := $(STATIC)
+PYTHON_COMMAND := $(BUILD)/bin/hkcache
 PYTHON_FACTS := $(shell $(PYTHON) -c 'import sysconfig as s; \
   print(s.get_config_var("SOABI"), s.get_path("include"))' 2>/dev/null)
 PYTHON_ABI := $(firstword $(PYTHON_FACTS))
@@ -24,7 +28,7 @@ $(BUILD)/obj/$(PYTHON_ABI)/%.o: src/python/%.c $(FLAGS_FILE)
 	$(Q)$(PYTHON_COMPILE) -MMD -MP -c $< -o $@
 
 # The library is linked in and hidden, so the package neither needs nor disturbs an installed copy.
-$(PYTHON_EXTENSION): $(PYTHON_OBJECTS) $(STATIC)
+$(PYTHON_EXTENSION): $(PYTHON_OBJECTS) $(PYTHON_LIBRARY)
 	@mkdir -p $(@D)
 	$(Q)$(LINK) -shared $^ -Wl,--exclude-libs,ALL $(STATIC_LIBS) -o $@
 
@@ -32,14 +36,14 @@ $(PYTHON_MODULES): $(BUILD)/%: src/%
 	@mkdir -p $(@D)
 	$(Q)cp $< $@
 
-$(PYTHON_PACKAGE)/bin/hkcache: $(BUILD)/bin/hkcache
+$(PYTHON_PACKAGE)/bin/hkcache: $(PYTHON_COMMAND)
 	$(Q)install -D $< $@
 
 python: $(PYTHON_FILES)
 
 wheel:
 	$(Q)$(MAKE) deps NEEDS=demo
-	+$(Q)PYTHON='$(PYTHON)' tools/python/wheel.sh '$(BUILD)'
+	$(Q)PYTHON='$(PYTHON)' tools/python/wheel.sh '$(BUILD)'
 
 # The tests' stand-in for a tensor library, which the gate uses too.
 PYTHON_STAND_IN := $(BUILD)/tests/python/stand_in.$(PYTHON_ABI).so
@@ -51,4 +55,15 @@ $(PYTHON_STAND_IN): tests/python/stand_in.c src/python/dlpack.h tests/cuda/doubl
 PYTHON_TEST_NEEDS := $(if $(SANITIZE),,python $(PYTHON_STAND_IN))
 SCRIPT_EXTRAS += $(PYTHON_TEST_NEEDS)
 
-.PHONY: python wheel
+python-gate: python $(PYTHON_STAND_IN) $(BENCH_SHARED)
+	$(Q)CC='$(CC)' PYTHON='$(PYTHON)' bench/python/gate.sh check '$(BUILD)'
+
+python-baseline: python $(PYTHON_STAND_IN) $(BENCH_SHARED)
+	$(Q)CC='$(CC)' PYTHON='$(PYTHON)' bench/python/gate.sh baseline '$(BUILD)'
+
+# The C gate needs no Python, and ROWS picks among its rows only.
+ifeq ($(ROWS)$(SANITIZE),)
+gate: $(if $(wildcard $(PYTHON_INCLUDE)/Python.h),python-gate)
+endif
+
+.PHONY: python wheel python-gate python-baseline

@@ -2,14 +2,24 @@
  * offers. _arrays.py picks the means once for each type. */
 #include "arrays.h"
 
+#include "torch.h"
+
 /* _arrays.py has the same numbers. The first three are those of hkpy_form. */
-typedef enum means { BY_EXCHANGE = 3, BY_BUFFER, BY_CUPY, BY_DESCRIPTION, BY_ADDRESS } means;
+typedef enum means {
+  BY_EXCHANGE = 3,
+  BY_NUMPY,
+  BY_BUFFER,
+  BY_CUPY,
+  BY_DESCRIPTION,
+  BY_ADDRESS
+} means;
 
 typedef struct reader {
   PyTypeObject *type; /* a reference, so that no other type gets its address */
   int means;
   const dl_exchange *exchange;
-  PyObject *function; /* borrowed for good: it describes an array, or gives CuPy's stream */
+  size_t torch_handle; /* its offset in the object, or 0; see torch.h */
+  PyObject *function;  /* borrowed for good: it describes an array, or gives CuPy's stream */
 } reader;
 
 enum { READER_BITS = 6, READER_WAYS = 2 };
@@ -42,10 +52,14 @@ static const dl_exchange *exchange_in(PyObject *capsule) {
 static HKPY_COLD bool classify(PyObject *value, reader set[READER_WAYS]) {
   PyObject *answer = hkpy_call_package("hkcache._arrays", "classify", "(O)", value), *capsule;
   reader found = {0};
-  bool ok = answer && PyArg_ParseTuple(answer, "iOO", &found.means, &found.function, &capsule);
+  int is_torch;
+  bool ok = answer &&
+            PyArg_ParseTuple(answer, "iOOp", &found.means, &found.function, &capsule, &is_torch);
   if (ok) {
     if ((found.exchange = exchange_in(capsule)))
       found.means = BY_EXCHANGE;
+    if (found.exchange && is_torch)
+      found.torch_handle = hkpy_torch_find_handle(value);
     found.type = (PyTypeObject *)Py_NewRef((PyObject *)Py_TYPE(value));
   }
   Py_XDECREF(answer);
@@ -74,7 +88,8 @@ static inline const reader *reader_of(PyObject *value) {
 /* ---- Elements ---- */
 
 static inline uint8_t element_of(unsigned code, size_t size) {
-  if (code > DL_BOOL || code == DL_HANDLE || !size || size > 16 || (size & (size - 1)))
+  enum { ALL = 1 << 1 | 1 << 2 | 1 << 4 | 1 << 8 | 1 << 16 };
+  if (HKPY_UNLIKELY(code > DL_BOOL || code == DL_HANDLE || size > 16 || !(ALL >> size & 1)))
     return HKPY_OTHER_ELEMENT;
   return (uint8_t)(5 * code + (unsigned)__builtin_ctzl(size));
 }
@@ -116,6 +131,8 @@ static inline uint8_t element_of_format(const char *format, size_t size) {
 }
 
 static inline void check_alignment(hkpy_argument *array) {
+  if (HKPY_LIKELY((uintptr_t)array->address % 16 == 0))
+    return;
   unsigned log2 = array->element % 5U - (array->element / 5 == DL_COMPLEX);
   if (array->element < HKPY_UNTYPED &&
       HKPY_UNLIKELY((uintptr_t)array->address & ((UINT64_C(1) << (log2 & 7)) - 1)) && !array->flaw)
@@ -125,6 +142,8 @@ static inline void check_alignment(hkpy_argument *array) {
 /* ---- The means ---- */
 
 static inline hkpy_flaw flaw_of_tensor(const dl_tensor *tensor) {
+  if (tensor->ndim == 1 && tensor->data && tensor->strides && tensor->strides[0] == 1)
+    return HKPY_SOUND;
   int64_t count = 1;
   bool is_compact = true;
   for (int32_t axis = tensor->ndim; axis--; count *= tensor->shape[axis])
@@ -154,22 +173,13 @@ static HKPY_COLD bool mark_unreadable(hkpy_argument *out) {
   return true;
 }
 
-static inline bool read_tensor(PyObject *value, const dl_exchange *api, hkpy_streams *streams,
-                               hkpy_argument *out) {
+static inline bool view_tensor(PyObject *value, const dl_exchange *api, hkpy_argument *out) {
   dl_tensor tensor;
   if (HKPY_UNLIKELY(api->view(value, &tensor)))
     return mark_unreadable(out);
   if (tensor.device_type == DL_CUDA || tensor.device_type == DL_CUDA_MANAGED) {
     out->place = HKPY_CUDA;
     out->device = tensor.device_id;
-    if (HKPY_UNLIKELY(streams->exchange && streams->exchange != api)) {
-      void *stream;
-      if (api->current_stream(DL_CUDA, tensor.device_id, &stream))
-        return false;
-      hkpy_streams_name(streams, stream);
-    } else {
-      streams->exchange = api;
-    }
   } else if (tensor.device_type != DL_CPU && tensor.device_type != DL_CUDA_HOST) {
     return mark_unreadable(out);
   }
@@ -179,6 +189,33 @@ static inline bool read_tensor(PyObject *value, const dl_exchange *api, hkpy_str
                      : HKPY_OTHER_ELEMENT;
   out->flaw = flaw_of_tensor(&tensor);
   return HKPY_LIKELY(tensor.code != DL_COMPLEX) || check_conjugate(value, out);
+}
+
+/* For a second library among one launch's tensors, which is asked for its stream at once. */
+static HKPY_COLD bool name_stream(const dl_exchange *api, intptr_t device, hkpy_streams *streams) {
+  void *stream;
+  if (api->current_stream(DL_CUDA, (int32_t)device, &stream))
+    return false;
+  hkpy_streams_name(streams, stream);
+  return true;
+}
+
+static inline bool read_tensor(PyObject *value, const reader *how, hkpy_streams *streams,
+                               hkpy_argument *out) {
+  const dl_exchange *api = how->exchange;
+  void *handle = how->torch_handle ? (char *)value + how->torch_handle : NULL;
+  if (!handle || !hkpy_torch_read(handle, out)) {
+    if (!view_tensor(value, api, out))
+      return false;
+    if (handle)
+      hkpy_torch_learn(handle, out);
+  }
+  if (out->place != HKPY_CUDA)
+    return true;
+  if (HKPY_UNLIKELY(streams->exchange && streams->exchange != api))
+    return name_stream(api, out->device, streams);
+  streams->exchange = api;
+  return true;
 }
 
 static inline bool read_buffer(PyObject *value, hkpy_argument *out) {
@@ -202,32 +239,59 @@ static bool read_number(PyObject *owner, PyObject *name, intptr_t *out) {
   return *out || !PyErr_Occurred();
 }
 
-/* NumPy has one dtype object for each plain type, so these are few. */
-static bool read_dtype(PyObject *value, uint8_t *out) {
-  static struct {
-    PyObject *dtype;
-    uint8_t element;
-  } seen[32];
-  static size_t count;
-  PyObject *dtype = PyObject_GetAttr(value, names.dtype);
-  if (!dtype)
-    return false;
-  for (size_t i = 0; i < count; i++) {
-    if (seen[i].dtype == dtype) {
-      *out = seen[i].element;
-      Py_DECREF(dtype);
+/* NumPy has one dtype object for each plain type, so a program uses few. */
+enum { DTYPES_KEPT = 32 };
+static struct {
+  PyObject *dtype;
+  uint8_t element;
+} dtypes[DTYPES_KEPT];
+
+static HKPY_COLD bool learn_dtype(PyObject *dtype, uint8_t *out) {
+  static size_t learnt;
+  Py_INCREF(dtype);
+  PyObject *element = hkpy_call_package("hkcache._elements", "of_dtype", "(O)", dtype);
+  bool ok = element && PyArg_Parse(element, "b", out);
+  Py_XDECREF(element);
+  PyObject *dropped = dtype;
+  if (ok) {
+    size_t i = learnt++ % DTYPES_KEPT;
+    dropped = dtypes[i].dtype;
+    dtypes[i].dtype = dtype;
+    dtypes[i].element = *out;
+  }
+  Py_XDECREF(dropped);
+  return ok;
+}
+
+static inline bool read_dtype(PyObject *dtype, uint8_t *out) {
+  for (size_t i = 0; i < DTYPES_KEPT; i++) {
+    if (dtypes[i].dtype == dtype) {
+      *out = dtypes[i].element;
       return true;
     }
   }
-  PyObject *element = hkpy_call_package("hkcache._elements", "of_dtype", "(O)", dtype);
-  bool ok = element && PyArg_Parse(element, "b", out);
-  if (ok && *out != HKPY_OTHER_ELEMENT && count < sizeof seen / sizeof *seen) {
-    seen[count].dtype = Py_NewRef(dtype);
-    seen[count++].element = *out;
-  }
-  Py_XDECREF(element);
-  Py_DECREF(dtype);
-  return ok;
+  return learn_dtype(dtype, out);
+}
+
+/* How an ndarray begins in NumPy 1 and 2, whose own headers compile these offsets into every
+ * extension. A buffer costs several times as much, and NumPy gives none for bfloat16. */
+typedef struct numpy_array {
+  PyObject ob_base;
+  void *data;
+  int ndim;
+  Py_ssize_t *shape, *strides;
+  PyObject *base, *dtype;
+  int flags;
+} numpy_array;
+
+enum { NUMPY_C_CONTIGUOUS = 0x1, NUMPY_WRITEABLE = 0x400 };
+
+static inline bool read_numpy(PyObject *value, hkpy_argument *out) {
+  const numpy_array *array = (numpy_array *)value;
+  out->address = array->data;
+  out->is_read_only = !(array->flags & NUMPY_WRITEABLE);
+  out->flaw = array->flags & NUMPY_C_CONTIGUOUS ? HKPY_SOUND : HKPY_STRIDED;
+  return read_dtype(array->dtype, &out->element);
 }
 
 /* CuPy builds __cuda_array_interface__ anew at each use, which takes longer than these do. */
@@ -235,8 +299,11 @@ static bool read_cupy(PyObject *value, hkpy_argument *out) {
   PyObject *data = PyObject_GetAttr(value, names.data);
   intptr_t address = 0;
   bool ok = data && read_number(data, names.ptr, &address) &&
-            read_number(data, names.device_id, &out->device) && read_dtype(value, &out->element);
+            read_number(data, names.device_id, &out->device);
   Py_XDECREF(data);
+  PyObject *dtype = ok ? PyObject_GetAttr(value, names.dtype) : NULL;
+  ok = dtype && read_dtype(dtype, &out->element);
+  Py_XDECREF(dtype);
   PyObject *is_contiguous = ok ? PyObject_GetAttr(value, names.contiguous) : NULL;
   out->place = HKPY_CUDA;
   out->address = (void *)address;
@@ -289,28 +356,26 @@ static bool read_address(PyObject *value, hkpy_argument *out) {
   return ok;
 }
 
-bool hkpy_argument_read(PyObject *value, hkpy_survey *survey, hkpy_argument *out) {
-  memset(out, 0, offsetof(hkpy_argument, address));
-  const reader *how = reader_of(value);
-  if (!how)
-    return false;
-  PyObject *function = how->function;
-  out->form = HKPY_ARRAY;
+static inline void count_array(hkpy_argument *array, hkpy_survey *survey) {
+  check_alignment(array);
+  survey->places |= 1 << (array->place == HKPY_ANYWHERE ? HKPY_HOST : array->place);
+  if (array->place == HKPY_CUDA && !survey->on_device && array->device >= 0)
+    survey->on_device = array;
+}
+
+static __attribute__((noinline)) bool read_by_other_means(PyObject *value, const reader *how,
+                                                          hkpy_survey *survey, hkpy_argument *out) {
   bool ok;
   switch (how->means) {
-  case BY_EXCHANGE:
-    ok = read_tensor(value, how->exchange, &survey->streams, out);
-    break;
   case BY_BUFFER:
-    /* NumPy gives no buffer for some types, such as bfloat16. */
-    ok = read_buffer(value, out) || (PyErr_Clear(), read_description(value, function, survey, out));
+    ok = read_buffer(value, out) || mark_unreadable(out);
     break;
   case BY_CUPY:
-    survey->streams.ask_cupy = function;
+    survey->streams.ask_cupy = how->function;
     ok = read_cupy(value, out);
     break;
   case BY_DESCRIPTION:
-    ok = read_description(value, function, survey, out);
+    ok = read_description(value, how->function, survey, out);
     break;
   case BY_ADDRESS:
     survey->places |= 1 << HKPY_ANYWHERE;
@@ -319,11 +384,22 @@ bool hkpy_argument_read(PyObject *value, hkpy_survey *survey, hkpy_argument *out
     out->form = (uint8_t)how->means;
     return true;
   }
-  if (!ok || out->form != HKPY_ARRAY)
-    return ok;
-  check_alignment(out);
-  survey->places |= 1 << (out->place == HKPY_ANYWHERE ? HKPY_HOST : out->place);
-  if (out->place == HKPY_CUDA && !survey->on_device && out->device >= 0)
-    survey->on_device = out;
+  if (ok && out->form == HKPY_ARRAY)
+    count_array(out, survey);
+  return ok;
+}
+
+bool hkpy_argument_read(PyObject *value, hkpy_survey *survey, hkpy_argument *out) {
+  memset(out, 0, offsetof(hkpy_argument, address));
+  const reader *how = reader_of(value);
+  if (!how)
+    return false;
+  out->form = HKPY_ARRAY;
+  if (how->means != BY_EXCHANGE && how->means != BY_NUMPY)
+    return read_by_other_means(value, how, survey, out);
+  if (how->means == BY_EXCHANGE ? !read_tensor(value, how, &survey->streams, out)
+                                : !read_numpy(value, out))
+    return false;
+  count_array(out, survey);
   return true;
 }

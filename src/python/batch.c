@@ -89,21 +89,19 @@ static bool begin(hkpy_batch *self, const hkpy_record *record) {
 static inline bool keep_arguments(references *kept, const hkpy_record *record) {
   for (Py_ssize_t i = 0; i < record->count; i++) {
     const hkpy_argument *argument = &record->arguments[i];
+    PyObject *value = record->args[i];
     if (argument->form == HKPY_INTEGER || argument->form == HKPY_REAL)
       continue;
-    PyObject *value = record->args[i];
     value = argument->has_buffer ? PyMemoryView_FromObject(value) : Py_NewRef(value);
-    if (!value || !reserve(kept, 2)) {
-      Py_XDECREF(value);
+    if (!value)
       return false;
-    }
     kept->items[kept->count++] = value;
   }
   return true;
 }
 
 bool hkpy_batch_record(hkpy_batch *batch, const hkpy_record *record) {
-  if (!check_idle(batch) || !reserve(&batch->kept, 1) ||
+  if (!check_idle(batch) || !reserve(&batch->kept, (size_t)record->count + 1) ||
       ((!batch->launches || batch->made_for != record->target->target) && !begin(batch, record)))
     return false;
   size_t before = batch->kept.count;

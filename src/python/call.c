@@ -164,10 +164,15 @@ static __attribute__((noinline)) bool examine(const call *c, const hkpy_binding 
 static inline bool convert_number(PyObject *value, hkpy_form form, const hkpy_slot *slot,
                                   void *out) {
   if (slot->way == HKPY_AS_INTEGER) {
-    int overflow = 1;
-    int64_t number = form == HKPY_INTEGER ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0;
-    if (HKPY_UNLIKELY(number == -1 && PyErr_Occurred()))
-      return PyErr_Clear(), false;
+    int overflow = 0;
+    int64_t number;
+    if (HKPY_UNLIKELY(!hkpy_small_int(value, &number))) {
+      if (form != HKPY_INTEGER)
+        return false;
+      number = PyLong_AsLongLongAndOverflow(value, &overflow);
+      if (number == -1 && PyErr_Occurred())
+        return PyErr_Clear(), false;
+    }
     memcpy(out, &number, sizeof number); /* the low bytes come first */
     return !overflow && number >= slot->least && number <= slot->most;
   }
@@ -188,10 +193,11 @@ static inline bool convert_number(PyObject *value, hkpy_form form, const hkpy_sl
 }
 
 static inline bool convert(call *c, const hkpy_binding *binding, char *storage) {
-  for (Py_ssize_t i = 0; i < c->count; i++) {
-    const hkpy_slot *slot = &binding->slots[i];
-    const hkpy_argument *argument = &c->arguments[i];
-    void *out = c->values[i] = storage + slot->offset;
+  const hkpy_argument *argument = c->arguments;
+  const hkpy_slot *slot = binding->slots;
+  void **values = c->values;
+  for (Py_ssize_t i = 0, count = c->count; i < count; i++, slot++, argument++) {
+    void *out = values[i] = storage + slot->offset;
     if (argument->form == HKPY_ARRAY && slot->way == HKPY_AS_POINTER) {
       hkpy_flaw flaw = flaw_of(argument, slot, c->target);
       if (HKPY_UNLIKELY(flaw || !(slot->elements >> (argument->element & 63) & 1)) &&

@@ -21,6 +21,21 @@
 #define HKPY_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define HKPY_TYPE_HEAD .ob_base = {PyObject_HEAD_INIT(NULL) 0}
 
+/* Reads an int of up to 30 bits with no call. False for all else, with no exception. */
+static inline bool hkpy_small_int(PyObject *value, int64_t *out) {
+  const PyLongObject *number = (PyLongObject *)value;
+#if PY_VERSION_HEX >= 0x030c0000
+  if (!PyLong_CheckExact(value) || !PyUnstable_Long_IsCompact(number))
+    return false;
+  *out = PyUnstable_Long_CompactValue(number);
+#else
+  if (!PyLong_CheckExact(value) || (size_t)(Py_SIZE(value) + 1) > 2)
+    return false;
+  *out = Py_SIZE(value) ? Py_SIZE(value) * (int64_t)number->ob_digit[0] : 0;
+#endif
+  return true;
+}
+
 /* ---- module.c ---- */
 
 PyObject *hkpy_find_in_package(const char *module, const char *name);

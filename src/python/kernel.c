@@ -65,16 +65,14 @@ static hk_kernel *look_up(hkpy_kernel *self, PyObject *where) {
   return status ? (hk_kernel *)hkpy_target_raise(target, status) : handle;
 }
 
-static PyObject *load(hkpy_kernel *self, PyObject *where) {
-  return look_up(self, where) ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *describe_param(hkpy_kernel *self, hkpy_target *target, const hk_param *param,
-                                size_t index) {
+/* `handle` is NULL if the kernel need not be loaded. */
+static PyObject *describe_param(hkpy_kernel *self, hkpy_target *target, hk_kernel *handle,
+                                const hk_param *param, size_t index) {
   hk_layout layout;
   PyThreadState *thread = hkpy_compile_begin();
   hk_status status =
-      hk_def_layout(self->def, target->target, self->source->options, index, &layout);
+      handle ? hk_kernel_layout(handle, index, &layout)
+             : hk_def_layout(self->def, target->target, self->source->options, index, &layout);
   hkpy_compile_end(thread);
   if (status)
     return hkpy_raise(status);
@@ -84,7 +82,7 @@ static PyObject *describe_param(hkpy_kernel *self, hkpy_target *target, const hk
                        (Py_ssize_t)(layout.member_count * sizeof(hk_member)), layout.size);
 }
 
-static PyObject *signature(hkpy_kernel *self, PyObject *where) {
+static PyObject *describe_params(hkpy_kernel *self, PyObject *where, hk_kernel *handle) {
   hkpy_target *target = hkpy_target_from(where);
   if (!target || !hkpy_kernel_def(self))
     return NULL;
@@ -92,19 +90,30 @@ static PyObject *signature(hkpy_kernel *self, PyObject *where) {
   size_t count;
   PyThreadState *thread = hkpy_compile_begin();
   hk_status status =
-      hk_def_signature(self->def, target->target, self->source->options, &params, &count);
+      handle ? hk_kernel_signature(handle, &params, &count)
+             : hk_def_signature(self->def, target->target, self->source->options, &params, &count);
   hkpy_compile_end(thread);
   if (status)
     return hkpy_raise(status);
   PyObject *list = PyList_New((Py_ssize_t)count);
   for (size_t i = 0; list && i < count; i++) {
-    PyObject *item = describe_param(self, target, &params[i], i);
+    PyObject *item = describe_param(self, target, handle, &params[i], i);
     if (item)
       PyList_SET_ITEM(list, (Py_ssize_t)i, item);
     else
       Py_CLEAR(list);
   }
   return list;
+}
+
+static PyObject *signature(hkpy_kernel *self, PyObject *where) {
+  return describe_params(self, where, NULL);
+}
+
+/* It gives the signature too. */
+static PyObject *load(hkpy_kernel *self, PyObject *where) {
+  hk_kernel *handle = look_up(self, where);
+  return handle ? describe_params(self, where, handle) : NULL;
 }
 
 static PyObject *compiler_log(hkpy_kernel *self, PyObject *where) {

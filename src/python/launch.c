@@ -1,8 +1,13 @@
 /* A kernel with its sizes: kernel[grid, block], or kernel[grid, block, stream, shared]. */
 #include "kernel.h"
 
-static HKPY_COLD bool read_unusual_size(const hkpy_kernel *kernel, const char *what,
-                                        PyObject *value, uint32_t least, uint32_t *out) {
+bool hkpy_size_read(const hkpy_kernel *kernel, const char *what, PyObject *value, uint32_t least,
+                    uint32_t *out) {
+  int64_t small;
+  if (hkpy_small_int(value, &small) && small >= least) {
+    *out = (uint32_t)small;
+    return true;
+  }
   if (!PyIndex_Check(value)) {
     PyErr_Format(PyExc_TypeError, "kernel '%U': %s must be made of ints, not %s", kernel->name,
                  what, Py_TYPE(value)->tp_name);
@@ -17,16 +22,6 @@ static HKPY_COLD bool read_unusual_size(const hkpy_kernel *kernel, const char *w
                  what, value, least, UINT32_MAX);
     return false;
   }
-  *out = (uint32_t)size;
-  return true;
-}
-
-bool hkpy_size_read(const hkpy_kernel *kernel, const char *what, PyObject *value, uint32_t least,
-                    uint32_t *out) {
-  int overflow;
-  long size = PyLong_CheckExact(value) ? PyLong_AsLongAndOverflow(value, &overflow) : -1;
-  if (HKPY_UNLIKELY(size < (long)least || size > (long)UINT32_MAX))
-    return read_unusual_size(kernel, what, value, least, out);
   *out = (uint32_t)size;
   return true;
 }
@@ -51,9 +46,10 @@ bool hkpy_sizes_read(const hkpy_kernel *kernel, const char *what, PyObject *valu
   return ok;
 }
 
-static bool read_key(hkpy_launch *self, PyObject *key) {
+static __attribute__((noinline)) bool read_key(hkpy_launch *self, PyObject *key) {
   const hkpy_kernel *kernel = self->kernel;
   hk_launch_config *config = &self->config;
+  *config = (hk_launch_config){0};
   Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 0;
   if (HKPY_UNLIKELY(count < 2 || count > 4)) {
     PyErr_Format(PyExc_TypeError,
@@ -77,6 +73,18 @@ static bool read_key(hkpy_launch *self, PyObject *key) {
          hkpy_size_read(kernel, "shared", PyTuple_GET_ITEM(key, 3), 0, &config->shared_bytes);
 }
 
+/* The usual key is two ints. */
+static inline bool read_plain_key(PyObject *key, hk_launch_config *out) {
+  int64_t grid, block;
+  if (!PyTuple_CheckExact(key) || PyTuple_GET_SIZE(key) != 2 ||
+      !hkpy_small_int(PyTuple_GET_ITEM(key, 0), &grid) || grid < 0 ||
+      !hkpy_small_int(PyTuple_GET_ITEM(key, 1), &block) || block < 1)
+    return false;
+  *out = (hk_launch_config){
+      .dims = 1, .grid = {(uint32_t)grid, 1, 1}, .block = {(uint32_t)block, 1, 1}};
+  return true;
+}
+
 static PyObject *launch_call(PyObject *object, PyObject *const *args, size_t count,
                              PyObject *keywords) {
   const hkpy_launch *self = (hkpy_launch *)object;
@@ -96,8 +104,7 @@ PyObject *hkpy_launch_create(PyObject *kernel, PyObject *key) {
   self->kernel = (hkpy_kernel *)Py_NewRef(kernel);
   self->key = Py_NewRef(key);
   self->stream = NULL;
-  self->config = (hk_launch_config){0};
-  if (!read_key(self, key))
+  if (!read_plain_key(key, &self->config) && !read_key(self, key))
     Py_CLEAR(self);
   return (PyObject *)self;
 }

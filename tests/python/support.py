@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -40,8 +41,6 @@ class Tensor(bytes):
 
 def refuses(error, *words):
     """The block raises `error`, with these words in its message, in this order."""
-    import re
-
     return pytest.raises(error, match="(?s)" + ".*".join(map(re.escape, words)))
 
 

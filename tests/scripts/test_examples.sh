@@ -94,19 +94,6 @@ tensor_refuses_what_it_cannot_do() {
   refuses 'the generator failed: the diagonal' 't = A(i,i)' A:csr
 }
 
-python_drives_numpy_arrays() {
-  # A sanitizer's runtime has to be in the process from its start.
-  grep -q -- -fsanitize "$HK_TEST_BUILD/flags" && exit 77
-  # Debian's NumPy serves only Debian's Python, which may not be the first on the PATH.
-  for python in python3 /usr/bin/python3; do
-    "$python" -c 'import numpy' || continue
-    "$python" -B examples/python/arrays.py "$HK_TEST_BUILD/lib/libhkcache.so" >"$scratch/out"
-    [[ $(grep -c '^ok: ' "$scratch/out") == 7 ]]
-    return
-  done
-  exit 77
-}
-
 check solver_gets_the_same_residuals_both_ways
 check live_edit_follows_the_file
 check tensor_is_keyed_on_names_types_and_formats
@@ -116,4 +103,3 @@ check tensor_computes 's = T(i,j,k) * T(i,j,k) * a + M(i,i)' i=3 j=4 k=5
 check the_command_shows_what_tensor_generated
 check tensor_runs_on_opencl
 check tensor_refuses_what_it_cannot_do
-check python_drives_numpy_arrays

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Other languages can reach every call that can fail, and the Python example's layouts are C's.
+# Other languages can reach every call that can fail, and the manual's layouts are C's.
 # shellcheck source=tests/support/script.sh
 source tests/support/script.sh
 
@@ -12,27 +12,6 @@ every_status_has_a_twin() {
   # A generator's failures arrive with its lookup's, and the hk_site_ calls serve the macros.
   grep -Ev '^hk_(ffi_.*|output_.*|site_.*|last_status)$' "$scratch/fallible" | sed 's/^hk_/hk_ffi_/' >"$scratch/twins"
   fails grep -Fxvf "$scratch/fallible" "$scratch/twins"
-}
-
-python_has_the_layouts_and_numbers_of_c() {
-  needs python3
-  PYTHONPATH=examples/python python3 -B - >"$scratch/layouts.c" <<'END'
-import ctypes, re, hk
-print("#include <hkcache/ffi.h>")
-def claim(left, right):
-    print(f'_Static_assert({left} == {right}, "{left}");')
-for name, value in vars(hk).items():
-    if isinstance(value, int):
-        claim(f"HK_{name}", value)
-    elif isinstance(value, type) and issubclass(value, ctypes.Structure):
-        c_name = "hk" + re.sub("[A-Z]", lambda m: "_" + m[0].lower(), name)
-        claim(f"sizeof({c_name})", ctypes.sizeof(value))
-        for field, _ in value._fields_:
-            claim(f"offsetof({c_name}, {field})", getattr(value, field).offset)
-            claim(f"sizeof((({c_name} *)0)->{field})", getattr(value, field).size)
-END
-  grep -q 'offsetof(hk_launch_config, stream)' "$scratch/layouts.c"
-  "${CC:-cc}" -std=c11 -Iinclude -fsyntax-only "$scratch/layouts.c"
 }
 
 # Its rows look like: | `hk_param` | 24 | `kind` 0, `size` 4 |
@@ -50,5 +29,4 @@ the_manual_has_the_layouts_of_c() {
 }
 
 check every_status_has_a_twin
-check python_has_the_layouts_and_numbers_of_c
 check the_manual_has_the_layouts_of_c

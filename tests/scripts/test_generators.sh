@@ -120,43 +120,43 @@ END
 python_with() {
   needs python3
   if grep -q -- -fsanitize= "$HK_TEST_BUILD/flags"; then exit 77; fi
-  PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=examples/python timeout 60 python3 - "$HK_TEST_BUILD/lib/libhkcache.so"
+  PYTHONPATH=tests/python timeout 60 python3 -B - "$HK_TEST_BUILD/lib/libhkcache.so"
 }
 
 python_functions_share_only_under_a_version() {
   new_directory
   python_with <<'END'
-import ctypes, sys, hk
-cache = hk.Cache(sys.argv[1])
-target = cache.open("host")
+from ctypes import *
+from generators import define, hk, target
 
 def run(value, version=None):
-    text = "void k(int *x) { *x = %d; }" % value
-    kernel, result = hk.Kernel(cache, "k", ["int *"], "key", lambda: text, version), ctypes.c_int()
-    args = (ctypes.c_void_p * 1)(ctypes.addressof(out := ctypes.pointer(result)))
-    cache.call("launch", cache.make("lookup", kernel.definition, target, None), None, args)
-    kernel.close()
+    definition = define(lambda: b"void k(int *x) { *x = %d; }" % value, version)
+    kernel, result = c_void_p(), c_int()
+    assert hk.hk_lookup(definition, target, None, byref(kernel)) == 0
+    assert hk.hk_launch(kernel, None, (c_void_p * 1)(addressof(out := pointer(result)))) == 0
+    hk.hk_def_release(definition)
     return result.value
 
-assert [run(1), run(2), run(1), run(3, "a"), run(4, "a"), run(4, "b")] == [1, 2, 1, 3, 3, 4]
-assert cache.stat(hk.STAT_GENERATED) == 5
+assert [run(1), run(2), run(1), run(3, b"a"), run(4, b"a"), run(4, b"b")] == [1, 2, 1, 3, 3, 4]
+assert hk.hk_cache_stat(None, 17) == 5  # HK_STAT_GENERATED
 END
 }
 
 # Python ends the worker's thread when the callback next wants the interpreter.
 python_exits_during_a_generator() {
   python_with <<END
-import ctypes, sys, threading, time, hk
-cache, began = hk.Cache(sys.argv[1]), threading.Event()
+import ctypes, threading, time
+from generators import define, hk, target
+began = threading.Event()
 
 def generate():
     began.set()
     while True:
         time.sleep($1)
 
-kernel = hk.Kernel(cache, "k", [], "key", generate)
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(kernel))
-cache.c.hk_lookup_nowait(kernel.definition, cache.open("host"), None, ctypes.byref(ctypes.c_void_p()))
+definition = define(generate)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+hk.hk_lookup_nowait(definition, target, None, ctypes.byref(ctypes.c_void_p()))
 assert began.wait(30)
 END
 }

@@ -11,7 +11,7 @@ from . import _core, _streams
 from . import _elements as el
 
 # The means, as in arrays.c.
-PLAIN, INTEGER, REAL, _, BUFFER, CUPY, DESCRIPTION, ADDRESS = range(8)
+PLAIN, INTEGER, REAL, _, NUMPY, BUFFER, CUPY, DESCRIPTION, ADDRESS = range(9)
 
 # The address, element, place, device, whether it is read-only, its flaw, stream and target.
 Description = tuple[int, int, int, int, bool, int, int | None, _core.Target | None]
@@ -37,8 +37,9 @@ class Address:
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
+    """By the real type, which the extension relies on; a proxy can deceive isinstance."""
     found = (getattr(sys.modules.get(module), name, None) for name in names)
-    return any(isinstance(kind, type) and isinstance(value, kind) for kind in found)
+    return any(isinstance(kind, type) and issubclass(type(value), kind) for kind in found)
 
 
 def _is_compact(interface: dict[str, Any]) -> bool:
@@ -141,19 +142,26 @@ def _choose(value: Any) -> tuple[int, Callable[..., object] | None]:
         return DESCRIPTION, _describe_opencl_array
     if is_instance(value, "pyopencl", "MemoryObjectHolder"):
         return DESCRIPTION, _describe_opencl_buffer
-    is_on_host = isinstance(value, (bytes, bytearray, memoryview)) or (
-        is_instance(value, "array", "array") or is_instance(value, "numpy", "ndarray")
-    )
-    if is_on_host and not hasattr(type(value), "__cuda_array_interface__"):
-        return BUFFER, _describe_any
+    if hasattr(type(value), "__cuda_array_interface__"):
+        return DESCRIPTION, _describe_any
+    if is_instance(value, "numpy", "ndarray") and sys.modules["numpy"].__version__[:2] in (
+        "1.",
+        "2.",
+    ):
+        return NUMPY, None
+    if isinstance(value, (bytes, bytearray, memoryview)) or is_instance(value, "array", "array"):
+        return BUFFER, None
     return DESCRIPTION, _describe_any
 
 
 _lent: set[object] = set()  # the extension borrows these functions for good
 
 
-def classify(value: object) -> tuple[int, Callable[..., object] | None, object]:
-    """The means for this value's type, their function, and DLPack's capsule, which comes first."""
+def classify(value: object) -> tuple[int, Callable[..., object] | None, object, bool]:
+    """The means for this value's type and their function; DLPack's capsule, which comes before
+    them; and whether the type is one of PyTorch's own, which nothing has changed."""
     means, function = _choose(value)
     _lent.add(function)
-    return means, function, getattr(type(value), "__dlpack_c_exchange_api__", None)
+    torch = sys.modules["torch"] if function is _describe_torch else None
+    is_torch = torch is not None and type(value) in (torch.Tensor, torch.nn.Parameter)
+    return means, function, getattr(type(value), "__dlpack_c_exchange_api__", None), is_torch

@@ -97,12 +97,8 @@ class Kernel(_core.KernelBase):
         return tuple(Parameter(each, target, partial(title, i)) for i, each in enumerate(facts))
 
     def _bind(self, target: Target, args: tuple[Any, ...]) -> tuple[Parameter, ...]:
-        def load() -> list[Facts]:
-            self._load(target)
-            return self._signature(target)
-
         try:
-            return self._parameters(target, interruptibly(load))
+            return self._parameters(target, interruptibly(lambda: self._load(target)))
         except (CompileError, SignatureError):
             if self._code.backend not in (None, target.backend):
                 self._refuse_language(f"the launch is for {target.name}", args)

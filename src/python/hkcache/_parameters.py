@@ -75,7 +75,8 @@ def describe_value(value: Any, element: int = el.OTHER) -> str:
     if isinstance(value, (numbers.Number, str, tuple, list)):
         return f"the {name} {reprlib.repr(value if package == 'builtins' else +value)}"  # type: ignore[operator]
     dtype = el.NAMES.get(element) or getattr(value, "dtype", getattr(value, "format", None))
-    return f"a {name}" if dtype is None or callable(dtype) else f"a {name} of {dtype}"
+    name = f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+    return name if dtype is None or callable(dtype) else f"{name} of {dtype}"
 
 
 class Parameter:

@@ -1,6 +1,5 @@
 """The settings of the process's one cache."""
 
-import glob
 import os
 import sys
 
@@ -11,16 +10,32 @@ Setting = str | int | float | bool | os.PathLike[str] | None
 
 _chosen: dict[str, str] = {}
 
+# Where pip puts each major release of NVRTC, and a header of CCCL that most other headers include.
+_FROM_PIP = {
+    13: ("nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cu13/include/nv/target"),
+    12: ("nvidia/cuda_nvrtc/lib/libnvrtc.so.12", "nvidia/cuda_cccl/include/nv/target"),
+}
 
-def _nvrtc_from_pip() -> str | None:
-    """The folder of packages that holds pip's NVRTC, on a machine that has no toolkit."""
-    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    if any(root and glob.glob(f"{glob.escape(root)}/lib*/libnvrtc.so.*") for root in toolkits):
-        return None
-    files = ["nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"]
+
+def _toolkit_with(major: int) -> str | None:
+    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    for root in filter(None, roots):
+        if any(os.path.isfile(f"{root}/{lib}/libnvrtc.so.{major}") for lib in ("lib64", "lib")):
+            return root
+    return None
+
+
+def _choose_nvrtc() -> str | None:
+    """None if pip has installed none, so that the library searches as it does for any program.
+
+    PyTorch installs and loads pip's NVRTC, but not all of its headers. A toolkit of the same major
+    release is then the better choice.
+    """
     for folder in filter(None, sys.path):
-        if any(os.path.isfile(os.path.join(folder, file)) for file in files):
-            return folder
+        for major, (library, header) in _FROM_PIP.items():
+            if os.path.isfile(os.path.join(folder, library)):
+                is_whole = os.path.isfile(os.path.join(folder, header))
+                return folder if is_whole else _toolkit_with(major) or folder
     return None
 
 
@@ -29,7 +44,7 @@ def in_force() -> dict[str, str]:
     defaults = {}
     if "HKCACHE_DIR" not in os.environ:
         defaults["dir"] = "auto"
-    if "HKCACHE_NVRTC" not in os.environ and (folder := _nvrtc_from_pip()):
+    if "HKCACHE_NVRTC" not in os.environ and (folder := _choose_nvrtc()):
         defaults["nvrtc"] = folder
     return defaults | _chosen
 

@@ -1,13 +1,16 @@
 """PyTorch's tensors. The tests skip without PyTorch, and most also without a GPU."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import hkcache as hk
 import pytest
-from support import SAXPY, refuses
+from support import SAXPY, refuses, run
+
+ROOT = Path(__file__).parents[3]
 
 GPU = hk.Program(
     """
@@ -79,6 +82,48 @@ def test_tensors_on_the_host(torch, wrap):
     with refuses(TypeError, "parameter 2", "Tensor"):
         saxpy(4, torch.tensor(2.0), y, y)
     assert y.tolist() == [4, 6, 8, 10]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_short_cut_agrees_with_dlpack(torch, device, request):
+    """A subclass always goes through DLPack."""
+    if device == "cuda":
+        request.getfixturevalue("gpu")
+    plain = type("Plain", (torch.Tensor,), {})
+    prefix = "__global__ " if device == "cuda" else ""
+    pointees = ["float", "double", "int", "unsigned char", "void"]
+    program = hk.Program(
+        "".join(
+            f"{prefix}void k{i}({name} *p, long *out) {{ *out = (long)p; }}"
+            for i, name in enumerate(pointees)
+        )
+    )
+    out = torch.zeros(1, dtype=torch.long, device=device)
+
+    def outcome(kernel, tensor):
+        try:
+            kernel[1, 1](tensor, out)
+        except (TypeError, ValueError) as error:
+            return type(error)
+        return out.item()
+
+    passed = 0
+    for name in "float32 float64 int32 uint8 bool bfloat16 complex64 float8_e5m2".split():
+        whole = torch.zeros(4, 6, device=device).to(getattr(torch, name))
+        views = [whole, whole[1:], whole.T, whole[:, :1], whole[:1, :3], whole[2, 3], whole[:0]]
+        for view in [*views, whole.conj(), whole[0].expand(2, 6), whole.to("meta"), whole.cpu()]:
+            for kernel in (program[f"k{i}"] for i in range(len(pointees))):
+                found = outcome(kernel, view)
+                assert found == outcome(kernel, view.as_subclass(plain))
+                assert found in (TypeError, ValueError, view.data_ptr())
+                passed += isinstance(found, int)
+    assert passed > 50
+
+    moved = torch.zeros(4, device=device)
+    outcome(program.k0, moved)
+    moved.data = torch.zeros(1000, device=device)
+    assert outcome(program.k0, moved) == moved.data_ptr()
+    assert torch.vmap(lambda row: row + (outcome(program.k0, row) is TypeError))(moved).all()
 
 
 def test_values_and_templates(gpu):
@@ -153,20 +198,13 @@ def test_a_batch_with_lanes_keeps_its_tensors(gpu):
     assert hk.stats()["graph_replays"] > 0
 
 
-def test_torch_compile_calls_a_registered_kernel(gpu):
-    @gpu.library.custom_op("hk_tests::saxpy", mutates_args=["y"])
-    def saxpy(a: float, x: gpu.Tensor, y: gpu.Tensor) -> None:
-        GPU.saxpy[x.numel(), None](x.numel(), a, x, y)
-
-    @gpu.compile(fullgraph=True)
-    def step(x):
-        y = x * 2
-        saxpy(3.0, x, y)
-        return y + 1
-
-    assert step(gpu.ones(4, device="cuda")).tolist() == [6] * 4
+@pytest.mark.parametrize(("page", "value"), [("README.md", 2.0), ("docs/python.md", 6.0)])
+def test_the_manual_s_programs_for_pytorch(gpu, page, value):
+    """Their blocks are marked `py`, which the test of the manual leaves to this one."""
+    (program,) = re.findall(r"(?s)```py\n(.*?)```", (ROOT / page).read_text())
+    assert run(program).splitlines()[-1] == str([value] * 4)
 
 
 def test_the_example_agrees_with_pytorch(gpu):
-    example = Path(__file__).parents[3] / "examples/python/adamw.py"
+    example = ROOT / "examples/python/adamw.py"
     subprocess.run([sys.executable, example, "--steps", "3"], check=True)

@@ -3,6 +3,7 @@
 import array
 import ctypes
 import sys
+import weakref
 
 import hkcache as hk
 import ml_dtypes
@@ -173,6 +174,13 @@ def test_no_reference_or_buffer_is_left_behind():
 def test_many_types_of_array_take_turns():
     y = np.zeros(1, "f4")
     views = [FLOATS.view(type(f"View{i}", (np.ndarray,), {})) for i in range(300)]
+    views += [FLOATS.view(np.dtype("f4", metadata={"copy": i})) for i in range(100)]
     for x in views * 2:
         saxpy(1, 1.0, x, y)
-    assert y[0] == 600
+    assert y[0] == 800
+
+
+def test_a_proxy_is_not_taken_for_the_array_that_it_stands_for():
+    y = np.zeros(4, "f4")
+    saxpy(4, 1.0, weakref.proxy(FLOATS), y)
+    assert list(y) == [1] * 4

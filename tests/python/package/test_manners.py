@@ -162,4 +162,5 @@ def test_redefining_a_kernel_leaves_memory_flat():
         print(resident() - before, hk.stats()["loaded"])
         """
     growth, loaded = map(int, run(script).split())
-    assert growth < 256 * 1024 and loaded == 1
+    # The allocators wander by about 300 kB. A module that stayed would take 20 kB each time.
+    assert growth < 1024 * 1024 and loaded == 1

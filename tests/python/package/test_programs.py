@@ -227,3 +227,20 @@ def test_the_stubs_and_docstrings_cover_the_module():
             assert names(node.body) == public(getattr(hk._core, node.name))
     for name in set(hk.__all__) - {"__version__"}:
         assert getattr(hk, name).__doc__, name
+
+
+def test_pip_s_nvrtc_is_used_unless_it_lacks_headers_that_a_toolkit_has(tmp_path, monkeypatch):
+    from hkcache._settings import in_force
+
+    def install(name):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+        return in_force().get("nvrtc")
+
+    monkeypatch.setattr("sys.path", ["site"])
+    monkeypatch.setenv("CUDA_HOME", "toolkit")
+    assert install("toolkit/lib64/libnvrtc.so.12") is None
+    assert install("site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12") == "toolkit"
+    assert install("site/nvidia/cuda_cccl/include/nv/target") == "site"
+    monkeypatch.setenv("HKCACHE_NVRTC", "mine")
+    assert "nvrtc" not in in_force()

@@ -1,0 +1,20 @@
+/* A short cut for PyTorch's own tensors.
+ *
+ * PyTorch's DLPack view copies the tensor's handle, and that costs more than the rest of a launch's
+ * checks together. Its stable C interface reads the same facts in place. DLPack stays the judge:
+ * the short cut only repeats, for a compact tensor, what DLPack has said of another tensor with the
+ * same dtype and kind of device. Any other tensor goes through DLPack. */
+#ifndef HK_PYTHON_TORCH_H
+#define HK_PYTHON_TORCH_H
+
+#include "arrays.h"
+
+/* For a torch.Tensor or Parameter, and none of their subclasses. Returns the offset of the handle
+ * in such objects, or 0 if this PyTorch offers no short cut. It sets no exception. */
+size_t hkpy_torch_find_handle(PyObject *tensor);
+/* Fills in the address, element, place and device. False, with no exception, if DLPack must. */
+bool hkpy_torch_read(void *handle, hkpy_argument *out);
+/* Takes note of what DLPack said of that tensor. */
+void hkpy_torch_learn(void *handle, const hkpy_argument *view);
+
+#endif
