@@ -50,6 +50,10 @@ TITLES = {
     "ladder/6_stored_hashes": "store each part's hash",
     "ladder/7_rcu": "RCU, not a lock",
     "ladder/8_inline_rcu": "inline the read section",
+    "python/hkcache": "hkcache, from Python",
+    "python/hkcache_on_cupy": "hkcache on CuPy's arrays, from Python",
+    "python/hkcache_batch": "hkcache in a batch, from Python",
+    "python/tvm_ffi": "tvm-ffi, from Python",
     "python/cupy": "CuPy RawKernel, from Python",
     "python/cuda_core": "cuda.core, from Python",
     "python/triton": "Triton, from Python",
@@ -147,7 +151,8 @@ def launch_chart(gpu: Results) -> Figure:
         Bar("hkcache with lookup, from C", [row["bare_ns"] * row["ratio"] / 1e3], OURS),
     ]
     peers = sorted((r["ns"], name) for name, r in gpu.rows.items() if name.startswith("python/"))
-    bars += [Bar(TITLES.get(name, name), [ns / 1e3], PYTHON) for ns, name in peers]
+    bars += [Bar(TITLES.get(name, name), [ns / 1e3], OURS if "hkcache" in name else PYTHON)
+             for ns, name in peers]
     note = f"Host time for a kernel with four arguments; less is better. {gpu.context['GPU']}"
     return bar_chart("What a CUDA launch costs", note, ["microseconds"], bars)
 

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Runs the whole suite and the Python peers on a GPU machine. `make results FROM=OUTDIR` then
+# Runs the whole suite and the launches from Python on a GPU machine. `make results FROM=OUTDIR` then
 # brings results/ and docs/performance.md up to date.
 # Usage: tools/gpu-bench.sh PACK OUTDIR [FLAG...]
 # PACK comes from `make bench-programs gpu-pack`, or is a build folder. FLAGs go to the suite.
-# With --benchmark_filter, the Python peers are left out.
+# With --benchmark_filter, those from Python are left out.
 set -uo pipefail
 
 usage='usage: tools/gpu-bench.sh PACK OUTDIR [FLAG...]'
@@ -37,5 +37,7 @@ PATH=$PATH:$pack/redis LD_LIBRARY_PATH=$pack/deps${LD_LIBRARY_PATH:+:$LD_LIBRARY
 grep -a 'ERROR OCCURRED' "$out/suite.log"
 echo "The suite took $SECONDS s."
 rm -f "$out/python.json"
-[[ $* == *--benchmark_filter=* ]] || "$python" -B bench/python/gpu_peers.py "$out/python.json" || status=1
+[[ $* == *--benchmark_filter=* ]] ||
+  LD_LIBRARY_PATH=$pack/deps${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} PYTHONPATH=$pack/python${PYTHONPATH:+:$PYTHONPATH} \
+    "$python" -B bench/python/launches.py "$out/python.json" || status=1
 exit $status

@@ -11,7 +11,7 @@ from runs import Row, Runs, load
 
 # Nothing else is kept, since Google Benchmark adds the host's name and the program's path.
 PUBLIC_FACTS = ["compiler", "cflags", "glibc", "counter", "cpu", "topology"]
-ON_THE_GPU = re.compile(r"cuda|_gpu|^python/")
+ON_THE_GPU = re.compile(r"cuda|_gpu|^python")
 TABLE = re.compile(r"(<!-- table: ([\w-]+) -->\n)(?:\|.*\n)*")
 
 

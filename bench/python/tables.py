@@ -178,7 +178,7 @@ def real(runs: Runs) -> Table:
 
 
 def python(runs: Runs) -> Table:
-    rows = {name: row for name, row in runs.rows.items() if name.startswith("python/")}
+    rows = {name: row for name, row in runs.rows.items() if name.startswith("python")}
     body = [[code(n), row.get("label", "-"), number(row.get("ns"))] for n, row in rows.items()]
     return [["", "version", "ns"], *body]
 

@@ -150,6 +150,20 @@ def real(runs: Runs) -> Iterator[Figure]:
             yield Figure(what, faster, "{:.0f}x", at_least=100)
 
 
+def python(runs: Runs) -> Iterator[Figure]:
+    for what, ours, theirs, target in (
+        ("A launch from Python, against tvm-ffi", "python/hkcache", "python/tvm_ffi", 1.15),
+        ("The same against CuPy's RawKernel", "python/hkcache", "python/cupy", 1.5),
+        ("The same against Triton", "python/hkcache", "python/triton", 3.5),
+        ("A batch from Python, against tvm-ffi", "python/hkcache_batch", "python/tvm_ffi", 4),
+        ("The same against Triton", "python/hkcache_batch", "python/triton", 12),
+        ("Nine tensors, against tvm-ffi", "python_nine/hkcache", "python_nine/tvm_ffi", 1),
+        ("A host kernel on NumPy, against Numba", "python_host/hkcache", "python_host/numba", 1),
+    ):
+        faster = ratio(runs.value(theirs, "ns"), runs.value(ours, "ns"))
+        yield Figure(f"{what}, times faster", faster, "{:.2f}x", at_least=target)
+
+
 def figures(runs: Runs) -> list[Figure]:
     sizes = [b for name in runs.rows if (b := runs.value(name, "bytes_table_grown"))]
     largest = max(sizes, default=None)
@@ -167,6 +181,7 @@ def figures(runs: Runs) -> list[Figure]:
         *opencl(runs, "opencl_cpu"),
         *opencl(runs, "opencl_gpu"),
         *batches(runs),
+        *python(runs),
         *profiling(runs),
         *(f for name in BACKENDS for f in disk(runs, name)),
         *(remote(runs, name) for name in BACKENDS),
