@@ -544,7 +544,7 @@ public:
   }
 
   hk_def *def() const noexcept {
-    return site_.def;
+    return wide_.site.def;
   }
 
   void define(const hk_source *source, const declaration &declared) {
@@ -563,27 +563,28 @@ public:
   /* The same steps as name_lookup in <hkcache/typed.h>. */
   HK_HOT_ hk_kernel *lookup(hk_target *on, const hk_options *flags) const {
     hk_kernel *found;
-    if (try_way(0, on, flags, &found) || try_way(1, on, flags, &found))
+    if (try_way(&wide_.site.ways[0], on, flags, &found) ||
+        try_way(&wide_.site.ways[1], on, flags, &found) ||
+        try_way(hk_site_slot_(&wide_, on, flags), on, flags, &found))
       return found;
     return miss(on, flags);
   }
 
 private:
-  /* Inlined, this would have gcc compute the address of site_ before the ways are tried. */
+  /* Inlined, this would have gcc compute the address of wide_ before the ways are tried. */
   __attribute__((noinline)) hk_kernel *miss(hk_target *on, const hk_options *flags) const {
-    hk_kernel *found = hk_site_lookup(&site_, on, flags);
+    hk_kernel *found = hk_wide_site_lookup(&wide_, on, flags);
     if (__builtin_expect(!found, 0))
       throw_failure();
     return found;
   }
 
-  /* The acquire pairs with the release that fills a way in hk_site_lookup. */
-  HK_HOT_ bool try_way(size_t way, hk_target *on, const hk_options *flags, hk_kernel **out) const {
-    const hk_site_key *key = __atomic_load_n(&site_.ways[way], __ATOMIC_ACQUIRE);
+  /* The acquire pairs with the release that fills a way in the library. */
+  HK_HOT_ static bool try_way(const hk_site_key *const *way, hk_target *on, const hk_options *flags,
+                              hk_kernel **out) {
+    const hk_site_key *key = __atomic_load_n(way, __ATOMIC_ACQUIRE);
     *out = reinterpret_cast<hk_kernel *>(const_cast<hk_site_key *>(key));
-    return __builtin_expect(__atomic_load_n(&key->target, __ATOMIC_RELAXED) ==
-                                reinterpret_cast<uintptr_t>(on),
-                            1) &&
+    return __builtin_expect(HK_SITE_HAS_TARGET_(key, on), 1) &&
            __builtin_expect(key->options == flags, 1);
   }
 
@@ -594,18 +595,19 @@ private:
   }
 
   void hold(hk_def *held) noexcept {
-    hk_def_retain(site_.def = held);
+    hk_def_retain(wide_.site.def = held);
   }
 
   /* Returns the old definition, with its reference. */
   hk_def *replace(hk_def *fresh) noexcept {
-    site_.ways[0] = site_.ways[1] = &vacant_;
-    return std::exchange(site_.def, fresh);
+    hk_def *old = def();
+    wide_ = {{{&vacant_, &vacant_}, fresh}, wide_.site.ways, 0};
+    return old;
   }
 
   /* Not a static member, because gcc would then keep a plug-in from being unloaded. */
   hk_site_key vacant_ = {HK_SITE_VACANT, nullptr};
-  mutable hk_site site_ = {{&vacant_, &vacant_}, nullptr};
+  mutable hk_wide_site wide_ = {{{&vacant_, &vacant_}, nullptr}, wide_.site.ways, 0};
 };
 
 } // namespace hk_detail

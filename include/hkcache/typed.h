@@ -43,9 +43,22 @@ typedef struct hk_site {
   hk_def *def;
 } hk_site;
 
+/* A site with a third way for any further keys, which is chosen by the bits of the key. `slots`
+ * begins as `ways` and `mask` as 0. Later they are those of a table that the definition owns. */
+typedef struct hk_wide_site {
+  hk_site site;
+  const hk_site_key *const *slots;
+  uintptr_t mask; /* of a slot's offset in bytes */
+} hk_wide_site;
+
 HK_API hk_def *hk_site_define(hk_site *site, const char *text, const hk_entry *entry);
 HK_API hk_def *hk_site_define_from(hk_site *site, const hk_source *source, const hk_entry *entry);
 HK_API hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *options);
+HK_API hk_kernel *hk_wide_site_lookup(hk_wide_site *wide, hk_target *target,
+                                      const hk_options *options);
+/* hk_kernel_cast for `params` that never change. `digest` belongs to them, and begins as 0. */
+HK_API hk_kernel *hk_site_cast(hk_kernel *kernel, const hk_param *params, size_t count,
+                               uint64_t *digest);
 /* hk_launch for a caller that guarantees one valid pointer in `args` for each parameter. */
 HK_API hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *config,
                                 void *const *args);
@@ -61,13 +74,36 @@ HK_API hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *confi
 
 #define HK_INLINE_ static inline __attribute__((unused))
 
-/* The acquire pairs with the release that fills a way in hk_site_lookup. */
+/* A handle's target changes when it is closed, so it must be read in one piece. Compilers spend an
+ * instruction more on an atomic load than on the comparison that does just that. */
+#if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__) && !defined(__clang_analyzer__)
+#define HK_SITE_HAS_TARGET_(key, wanted)                                                           \
+  __extension__({                                                                                  \
+    int hk_is_equal_;                                                                              \
+    __asm__ __volatile__("cmp{q %2, %1| %1, %2}"                                                   \
+                         : "=@ccz"(hk_is_equal_)                                                   \
+                         : "m"((key)->target), "r"(wanted));                                       \
+    hk_is_equal_;                                                                                  \
+  })
+#else
+#define HK_SITE_HAS_TARGET_(key, wanted)                                                           \
+  (__atomic_load_n(&(key)->target, __ATOMIC_RELAXED) == HK_AS_(uintptr_t, wanted))
+#endif
+
+/* The mask is read first, because the library sets it after the slots. */
+static inline __attribute__((always_inline, unused)) const hk_site_key *const *
+hk_site_slot_(const hk_wide_site *wide, hk_target *target, const hk_options *options) {
+  uintptr_t offset = __atomic_load_n(&wide->mask, __ATOMIC_ACQUIRE) &
+                     (HK_AS_(uintptr_t, target) + HK_AS_(uintptr_t, options));
+  const char *slots = HK_AS_(const char *, __atomic_load_n(&wide->slots, __ATOMIC_ACQUIRE));
+  return HK_AS_(const hk_site_key *const *, HK_AS_(uintptr_t, slots + offset));
+}
+
+/* The acquire pairs with the release that fills a way in the library. */
 #define HK_SITE_TRY_(way, kernel)                                                                  \
   do {                                                                                             \
-    const hk_site_key *hk_key_ = __atomic_load_n(&(way), __ATOMIC_ACQUIRE);                        \
-    if (__builtin_expect(__atomic_load_n(&hk_key_->target, __ATOMIC_RELAXED) ==                    \
-                             HK_AS_(uintptr_t, hk_target_),                                        \
-                         1) &&                                                                     \
+    const hk_site_key *hk_key_ = __atomic_load_n(way, __ATOMIC_ACQUIRE);                           \
+    if (__builtin_expect(HK_SITE_HAS_TARGET_(hk_key_, hk_target_), 1) &&                           \
         __builtin_expect(hk_key_->options == hk_options_, 1)) {                                    \
       (kernel).handle = HK_AS_(hk_kernel *, HK_AS_(uintptr_t, hk_key_));                           \
       return kernel;                                                                               \
@@ -90,8 +126,9 @@ HK_API hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *confi
     return hk_params_;                                                                             \
   }                                                                                                \
   HK_INLINE_ name##_kernel name##_cast(hk_kernel *hk_handle_) {                                    \
+    static uint64_t hk_digest_;                                                                    \
     name##_kernel hk_typed_ = {                                                                    \
-        hk_kernel_cast(hk_handle_, name##_params_(), HK_COUNT_(__VA_ARGS__))};                     \
+        hk_site_cast(hk_handle_, name##_params_(), HK_COUNT_(__VA_ARGS__), &hk_digest_)};          \
     return hk_typed_;                                                                              \
   }                                                                                                \
   HK_INLINE_ hk_status name##_launch(                                                              \
@@ -106,22 +143,24 @@ HK_API hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *confi
 #define HK_KERNEL_(define, name, ...)                                                              \
   HK_SIGNATURE_(name, __VA_ARGS__);                                                                \
   static const hk_site_key name##_vacant_ = {HK_SITE_VACANT, HK_NULL_};                            \
-  static hk_site name##_site_ = {{&name##_vacant_, &name##_vacant_}, HK_NULL_};                    \
+  static hk_wide_site name##_site_ = {                                                             \
+      {{&name##_vacant_, &name##_vacant_}, HK_NULL_}, name##_site_.site.ways, 0};                  \
   HK_INLINE_ hk_def *name##_def(void) {                                                            \
-    hk_def *hk_def_ = __atomic_load_n(&name##_site_.def, __ATOMIC_ACQUIRE);                        \
+    hk_def *hk_def_ = __atomic_load_n(&name##_site_.site.def, __ATOMIC_ACQUIRE);                   \
     if (__builtin_expect(hk_def_ != HK_NULL_, 1))                                                  \
       return hk_def_;                                                                              \
     const hk_entry hk_entry_ = {#name, name##_params_(), HK_COUNT_(__VA_ARGS__), HK_NULL_};        \
-    return define(&name##_site_, HK_FIRST_(__VA_ARGS__), &hk_entry_);                              \
+    return define(&name##_site_.site, HK_FIRST_(__VA_ARGS__), &hk_entry_);                         \
   }                                                                                                \
   static __attribute__((noinline, unused))                                                         \
   hk_kernel *name##_miss_(hk_target *hk_target_, const hk_options *hk_options_) {                  \
-    return name##_def() ? hk_site_lookup(&name##_site_, hk_target_, hk_options_) : HK_NULL_;       \
+    return name##_def() ? hk_wide_site_lookup(&name##_site_, hk_target_, hk_options_) : HK_NULL_;  \
   }                                                                                                \
   HK_INLINE_ name##_kernel name##_lookup(hk_target *hk_target_, const hk_options *hk_options_) {   \
     name##_kernel hk_typed_;                                                                       \
-    HK_SITE_TRY_(name##_site_.ways[0], hk_typed_);                                                 \
-    HK_SITE_TRY_(name##_site_.ways[1], hk_typed_);                                                 \
+    HK_SITE_TRY_(&name##_site_.site.ways[0], hk_typed_);                                           \
+    HK_SITE_TRY_(&name##_site_.site.ways[1], hk_typed_);                                           \
+    HK_SITE_TRY_(hk_site_slot_(&name##_site_, hk_target_, hk_options_), hk_typed_);                \
     hk_typed_.handle = name##_miss_(hk_target_, hk_options_);                                      \
     return hk_typed_;                                                                              \
   }                                                                                                \

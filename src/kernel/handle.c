@@ -132,6 +132,9 @@ hk_status hk_handle_get(hk_def *def, hk_module *module, hk_kernel **out) {
 /* Nobody looks for these handles any more, but a search for another key may be passing them. */
 void hk_handles_destroy(hk_def *def) {
   HK_ASSERT_LOCKED();
+  /* Each call site holds a reference, so none is left to read its table. */
+  if (!def->bound)
+    free(atomic_exchange(&((hk_declared *)def->declared)->slots, NULL));
   while (def->handles) {
     hk_kernel *kernel = def->handles;
     def->handles = kernel->next_of_def;

@@ -28,7 +28,8 @@ typedef struct hk_declared {
    * bytes, and otherwise UINT32_MAX. Bit i of `long_words` is set if parameter i has 8. */
   uint32_t word_count;
   uint64_t long_words;
-  struct hk_known_signature *known; /* see contract.c; guarded by the lock */
+  _Atomic(const hk_site_key **) slots; /* the table of its call sites, or NULL; see site.c */
+  struct hk_known_signature *known;    /* see contract.c; guarded by the lock */
 } hk_declared;
 
 struct hk_program {

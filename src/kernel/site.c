@@ -1,7 +1,11 @@
 /* The library's half of the typed handles in <hkcache/typed.h>. */
+#include <stdlib.h>
+
 #include "base/error.h"
+#include "base/hash.h"
 #include "kernel/handle.h"
 #include "kernel/signature.h"
+#include "module/tagged.h"
 
 /* Call sites point at handles with no protection, so their programs are never freed. Threads that
  * race to define one site get the same definition, unless the source has changed between them. */
@@ -51,9 +55,9 @@ static HK_NOINLINE hk_kernel *look_up_and_fill(hk_def *def, hk_target *target,
   return kernel;
 }
 
-/* A site's two ways each remember one handle. A way is filled only while it is vacant. A site with
- * three keys thus stops writing, and its third key costs one table lookup, where refilling would
- * make all threads fight over the cache line. A cache that is profiling fills none, so that its
+/* A way remembers one handle, and is filled only while it is vacant. A site with too many keys thus
+ * stops writing, and the rest cost one table lookup, where refilling would make all threads fight
+ * over the cache line. A cache that is profiling fills none, so that its
  * hits come here to be counted. */
 hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *options) {
   hk_def *def = __atomic_load_n(&site->def, __ATOMIC_ACQUIRE);
@@ -63,6 +67,56 @@ hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *op
     return hk_profiled_lookup(def, target, options);
   return look_up_and_fill(def, target, options, site);
 }
+
+/* ---- The third way ---- */
+
+enum { SLOTS = HK_TAGGED_SPREAD / sizeof(void *) };
+
+/* Gives the site its definition's table. If memory runs out, that only costs time. */
+static bool widen(hk_wide_site *wide) {
+  static const hk_site_key vacant = {HK_SITE_VACANT, NULL};
+  hk_declared *declared = (hk_declared *)wide->site.def->declared;
+  const hk_site_key **slots = atomic_load(&declared->slots), **first = NULL;
+  if (!slots) {
+    if (!(slots = malloc(SLOTS * sizeof(const hk_site_key *))))
+      return false;
+    for (size_t i = 0; i < SLOTS; i++)
+      slots[i] = &vacant;
+    if (!atomic_compare_exchange_strong(&declared->slots, &first, slots)) {
+      free(slots);
+      slots = first;
+    }
+  }
+  __atomic_store_n(&wide->slots, slots, __ATOMIC_RELEASE);
+  __atomic_store_n(&wide->mask, (SLOTS - 1) * sizeof(void *), __ATOMIC_RELEASE);
+  return true;
+}
+
+static HK_NOINLINE hk_kernel *look_up_and_keep(hk_wide_site *wide, hk_target *target,
+                                               const hk_options *options) {
+  hk_kernel *kernel = hk_site_lookup(&wide->site, target, options);
+  if (!kernel || way_of(&wide->site, 0) == &kernel->site ||
+      way_of(&wide->site, 1) == &kernel->site ||
+      !(__atomic_load_n(&wide->mask, __ATOMIC_ACQUIRE) || widen(wide)))
+    return kernel;
+  const hk_site_key **slot = (const hk_site_key **)hk_site_slot_(wide, target, options);
+  const hk_site_key *old = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+  if (is_vacant(old))
+    __atomic_compare_exchange_n(slot, &old, &kernel->site, false, __ATOMIC_ACQ_REL,
+                                __ATOMIC_ACQUIRE);
+  return kernel;
+}
+
+hk_kernel *hk_wide_site_lookup(hk_wide_site *wide, hk_target *target, const hk_options *options) {
+  if (__atomic_load_n(&wide->mask, __ATOMIC_ACQUIRE) &&
+      !is_vacant(__atomic_load_n(hk_site_slot_(wide, target, options), __ATOMIC_ACQUIRE)))
+    return hk_cached_lookup(wide->site.def, target, options);
+  if (target && target->is_profiling)
+    return hk_profiled_lookup(__atomic_load_n(&wide->site.def, __ATOMIC_ACQUIRE), target, options);
+  return look_up_and_keep(wide, target, options);
+}
+
+/* ---- Casts ---- */
 
 static bool is_as_declared(const hk_def *def, const hk_param *params, size_t count) {
   if (def->declared->is_inferred || count != def->arity || (count && !params))
@@ -97,4 +151,34 @@ hk_kernel *hk_kernel_cast(hk_kernel *kernel, const hk_param *params, size_t coun
   hk_error_name_kernel(kernel->def, kernel->target);
   hk_error_note_lookup();
   return NULL;
+}
+
+/* It is never 0. */
+static uint64_t digest_of(const hk_param *params, size_t count) {
+  uint64_t hash = count;
+  for (const hk_param *p = params; p < params + count; p++) {
+    hash = hk_hash_word(hash, (uint64_t)p->kind << 32 | p->size);
+    hash = hk_hash_word(hash, (uint64_t)p->flags << 32 | p->align);
+  }
+  return hk_hash_finish(hash) | 1;
+}
+
+static HK_NOINLINE hk_kernel *cast_and_note(hk_kernel *kernel, const hk_param *params, size_t count,
+                                            uint64_t *digest) {
+  if (!hk_kernel_cast(kernel, params, count))
+    return NULL;
+  uint64_t made = digest_of(params, count);
+  __atomic_store_n(digest, made, __ATOMIC_RELAXED);
+  atomic_store_explicit(&kernel->own_cell->cast, made, memory_order_release);
+  return kernel;
+}
+
+/* A cast that has succeeded equals the declaration or is among the cell's promises, so it holds for
+ * any later code too. */
+hk_kernel *hk_site_cast(hk_kernel *kernel, const hk_param *params, size_t count, uint64_t *digest) {
+  uint64_t known = __atomic_load_n(digest, __ATOMIC_RELAXED);
+  if (HK_LIKELY(kernel && known && kernel->arity == count && !is_vacant(&kernel->site) &&
+                atomic_load_explicit(&kernel->own_cell->cast, memory_order_acquire) == known))
+    return kernel;
+  return cast_and_note(kernel, params, count, digest);
 }

@@ -14,6 +14,7 @@
 typedef struct hk_cell {
   _Atomic(const hk_function *) function;
   _Atomic uintptr_t current;
+  _Atomic uint64_t cast; /* the digest of the last cast that succeeded; see hk_site_cast */
 
   /* Guarded by the lock. */
   const char *name;            /* of its entry point; it lasts as long as the module set */

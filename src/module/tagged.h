@@ -21,6 +21,17 @@ static inline void *hk_tagged_alloc(size_t size) {
   return block ? block + HK_TAGGED_OFFSET : NULL;
 }
 
+/* A call site chooses a slot by the low bits of a target's address. */
+#define HK_TAGGED_SPREAD 4096
+
+/* The same, for an object that is never freed. Objects with consecutive numbers lie at different
+ * addresses modulo HK_TAGGED_SPREAD, and at the same ones in every run. */
+static inline void *hk_tagged_alloc_spread(size_t size, uint64_t number) {
+  char *block = calloc(1, HK_TAGGED_SPREAD + size);
+  uintptr_t wanted = number * 16 + HK_TAGGED_OFFSET;
+  return block ? block + (wanted - (uintptr_t)block) % HK_TAGGED_SPREAD : NULL;
+}
+
 static inline void hk_tagged_free(void *object) {
   if (object)
     free((char *)object - HK_TAGGED_OFFSET);

@@ -222,8 +222,8 @@ static hk_target *reuse_closed(hk_cache_state *cache, const hk_backend *backend,
 static hk_target *create(hk_cache_state *cache, const hk_backend *backend,
                          const hk_device *device) {
   static uint64_t serial;
-  hk_target *target =
-      hk_tagged_alloc(sizeof *target + strlen(device->name) + strlen(device->architecture) + 2);
+  hk_target *target = hk_tagged_alloc_spread(
+      sizeof *target + strlen(device->name) + strlen(device->architecture) + 2, serial);
   if (!target)
     return NULL;
   *target = (hk_target){.hash = hk_hash_finish(hk_hash_word(HK_GOLDEN_RATIO, ++serial)),

@@ -1,22 +1,25 @@
 /* Callers may intern before every launch, so this is a hit path too. The flags are always compared
- * by value. Their addresses only suggest which list to compare with, which saves the hashing. */
+ * by value. Their addresses, or else their last bytes, only suggest which list to compare with. */
 #include "source/options.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
+#include "source/flag_match.h"
 #include "sync/lock.h"
 #include "sync/table.h"
 #include "sync/thread.h"
 
-enum { RECENT_COUNT = 64 };
+enum { BY_ADDRESSES = 64, BY_ENDINGS = 256 };
 
 typedef struct interned {
   size_t hash, count;
   const hk_options *options;
   const uint32_t *lengths;
-  const char *flags[];
+  const char **flags;
+  size_t short_count; /* `count` if all the flags are short, and otherwise 0 */
+  hk_short_flag short_flags[];
 } interned;
 
 typedef struct flag_list {
@@ -75,18 +78,23 @@ static inline bool matches(const void *node, const void *key) {
 }
 
 static interned *copy(const flag_list *list) {
-  size_t count = list->count, size = sizeof(interned);
+  size_t count = list->count, size = sizeof(interned) + (size_t)2 * HK_FLAG_BLOCK;
   for (size_t i = 0; i < count; i++)
-    size += sizeof(char *) + sizeof(uint32_t) + list->lengths[i] + 1;
-  interned *fresh = malloc(size);
+    size += sizeof(hk_short_flag) + sizeof(char *) + sizeof(uint32_t) + list->lengths[i] + 1;
+  interned *fresh = calloc(1, size);
   if (!fresh)
     return NULL;
   fresh->hash = list->hash;
-  fresh->count = count;
+  fresh->count = fresh->short_count = count;
+  fresh->flags = (const char **)&fresh->short_flags[count];
   fresh->lengths = memcpy(&fresh->flags[count], list->lengths, count * sizeof(uint32_t));
-  char *text = (char *)&fresh->lengths[count];
+  char *text = (char *)&fresh->lengths[count] + HK_FLAG_BLOCK;
   for (size_t i = 0; i < count; i++) {
     fresh->flags[i] = memcpy(text, list->flags[i], list->lengths[i] + 1);
+    if (list->lengths[i] < HK_SHORT_FLAG_BYTES)
+      fresh->short_flags[i] = hk_short_flag_of(text, list->lengths[i]);
+    else
+      fresh->short_count = 0;
     text += list->lengths[i] + 1;
   }
   uintptr_t bits = list->hash;
@@ -121,23 +129,18 @@ static HK_COLD hk_status fail_flag(const char *flag, size_t index) {
                  index + 1, flag ? "empty" : "NULL");
 }
 
-/* The result is never 0, which marks an unused item of recent_lists. */
-static inline uintptr_t mix_addresses(const char *const *flags, size_t count) {
-  uintptr_t addresses = 0;
-  while (count--)
-    addresses = addresses * 5 + (uintptr_t)flags[count];
-  return addresses | (uintptr_t)1 << (8 * sizeof addresses - 1);
-}
+/* ---- The lists that one thread interned last ---- */
 
-/* The lists that one thread interned last, found by the addresses of their strings. */
 typedef struct recent_lists {
-  struct recent_list {
-    uintptr_t addresses;
-    const interned *list;
-  } items[RECENT_COUNT];
+  const interned *by_addresses[BY_ADDRESSES], *by_endings[BY_ENDINGS];
+  uintptr_t addresses[BY_ADDRESSES];
+  /* The list that was last found by its endings, and that again if it was so twice running. A
+   * loop that builds the same flags anew then needs no hash. */
+  const interned *last, *repeated;
   hk_thread_cleanup cleanup;
 } recent_lists;
 
+static const interned none;
 static HK_THREAD_LOCAL recent_lists *own_recent;
 
 static void free_recent(hk_thread_cleanup *cleanup) {
@@ -147,22 +150,25 @@ static void free_recent(hk_thread_cleanup *cleanup) {
   free(lists);
 }
 
-/* NULL if out of memory, which costs only time. */
-static HK_NOINLINE recent_lists *make_recent(void) {
+/* Running out of memory here costs only time. */
+static HK_NOINLINE void make_recent(void) {
   recent_lists *lists = calloc(1, sizeof *lists);
-  if (lists && hk_thread_add_cleanup(&lists->cleanup, free_recent))
-    return own_recent = lists;
-  free(lists);
-  return NULL;
+  if (!lists || !hk_thread_add_cleanup(&lists->cleanup, free_recent)) {
+    free(lists);
+    return;
+  }
+  for (size_t i = 0; i < BY_ENDINGS; i++)
+    lists->by_addresses[i % BY_ADDRESSES] = lists->by_endings[i] = &none;
+  lists->repeated = &none;
+  own_recent = lists;
 }
 
-/* Only the address bits within a page choose the item, because those are the same in every run. */
-static inline struct recent_list *recent_for(recent_lists *lists, uintptr_t addresses) {
-  return &lists->items[(addresses ^ addresses >> 6) % RECENT_COUNT];
-}
+/* ---- Interning: by addresses, by endings, and then in the table ---- */
 
+/* The two items get the result. They may be NULL. */
 static HK_NOINLINE hk_status intern_by_value(const char *const *flags, size_t count,
-                                             const hk_options **out) {
+                                             const hk_options **out, const interned **by_addresses,
+                                             const interned **by_endings) {
   *out = NULL;
   uint32_t lengths[count];
   uint64_t hash = 0;
@@ -177,25 +183,64 @@ static HK_NOINLINE hk_status intern_by_value(const char *const *flags, size_t co
   const interned *known = hk_table_find(&by_flags, list.hash, matches, &list);
   if (HK_UNLIKELY(!known) && !(known = add(list)))
     return HK_ERROR_NO_MEMORY;
-
-  recent_lists *lists = own_recent;
-  if (!lists)
-    lists = make_recent();
-  uintptr_t addresses = mix_addresses(flags, count);
-  if (lists)
-    *recent_for(lists, addresses) = (struct recent_list){addresses, known};
+  if (by_endings) {
+    *by_addresses = *by_endings = known;
+    own_recent->repeated = &none;
+  } else if (!own_recent) {
+    make_recent();
+  }
   *out = known->options;
   return HK_OK;
 }
 
-static HK_NOINLINE hk_status intern_if_equal(const char *const *flags, const interned *known,
-                                             const hk_options **out) {
-  *out = known->options;
-  size_t i = known->count - 1;
+static inline __attribute__((always_inline)) bool
+are_short_flags_of(const interned *known, const char *const *flags, size_t count) {
+  if (HK_UNLIKELY(known->short_count != count))
+    return false;
+  const hk_short_flag *expected = known->short_flags + count;
   do {
+    if (HK_UNLIKELY(!flags[count - 1] || !hk_flag_equals(flags[count - 1], --expected)))
+      return false;
+  } while (--count);
+  return true;
+}
+
+/* Lists of one program mostly differ in the values of their macros, with which flags end. */
+static HK_NOINLINE hk_status intern_by_endings(const char *const *flags, size_t count,
+                                               const hk_options **out,
+                                               const interned **by_addresses) {
+  uint32_t hash = 0;
+  size_t i = count;
+  do {
+    const char *flag = flags[i - 1];
+    if (HK_UNLIKELY(!flag))
+      return intern_by_value(flags, count, out, NULL, NULL);
+    size_t length = hk_flag_length(flag);
+    uint32_t ending;
+    if (HK_LIKELY(length >= sizeof ending))
+      memcpy(&ending, flag + length - sizeof ending, sizeof ending);
+    else
+      ending = (unsigned char)flag[length - (length != 0)];
+    hash = __builtin_bswap32((hash + ending) * 0x9e3779b1U);
+  } while (--i);
+  const interned **item = &own_recent->by_endings[hash % BY_ENDINGS], *known = *item;
+  if (HK_UNLIKELY(!are_short_flags_of(known, flags, count)))
+    return intern_by_value(flags, count, out, by_addresses, item);
+  own_recent->repeated = known == own_recent->last ? known : &none;
+  *by_addresses = own_recent->last = known;
+  *out = known->options;
+  return HK_OK;
+}
+
+/* For a list with a long flag, such as a path. */
+static HK_NOINLINE hk_status intern_if_equal(const char *const *flags, size_t count,
+                                             const hk_options **out,
+                                             const interned **by_addresses) {
+  const interned *known = *by_addresses;
+  for (size_t i = count; i--;)
     if (HK_UNLIKELY(!flags[i] || strcmp(flags[i], known->flags[i]) != 0))
-      return intern_by_value(flags, known->count, out);
-  } while (i--);
+      return intern_by_endings(flags, count, out, by_addresses);
+  *out = known->options;
   return HK_OK;
 }
 
@@ -214,11 +259,24 @@ static HK_COLD hk_status intern_unusual(size_t count, const hk_options **out) {
 hk_status hk_options_intern(const char *const *flags, size_t count, const hk_options **out) {
   if (HK_UNLIKELY(!flags || !out || count - 1 >= HK_MAX_FLAGS))
     return intern_unusual(count, out);
-  if (HK_LIKELY(own_recent)) {
-    uintptr_t addresses = mix_addresses(flags, count);
-    const struct recent_list *recent = recent_for(own_recent, addresses);
-    if (HK_LIKELY(recent->addresses == addresses && recent->list->count == count))
-      return intern_if_equal(flags, recent->list, out);
+  recent_lists *lists = own_recent;
+  if (HK_UNLIKELY(!lists))
+    return intern_by_value(flags, count, out, NULL, NULL);
+  /* Only the address bits within a page choose the item, because those are the same in every run.
+   */
+  uintptr_t addresses = (uintptr_t)flags[0] * 4 + (uintptr_t)flags[count - 1];
+  size_t index = (addresses ^ addresses >> 6) % BY_ADDRESSES;
+  const interned **item = &lists->by_addresses[index];
+  if (HK_UNLIKELY(lists->addresses[index] != addresses)) {
+    lists->addresses[index] = addresses;
+    *item = lists->repeated;
   }
-  return intern_by_value(flags, count, out);
+  const interned *known = *item;
+  if (HK_LIKELY(are_short_flags_of(known, flags, count))) {
+    *out = known->options;
+    return HK_OK;
+  }
+  if (known->count == count && !known->short_count)
+    return intern_if_equal(flags, count, out, item);
+  return intern_by_endings(flags, count, out, item);
 }

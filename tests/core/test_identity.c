@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "support/support.h"
@@ -30,7 +31,7 @@ static void equal_lists_give_the_same_options(void **state) {
 
 static void every_byte_of_a_reused_buffer_counts(void **state) {
   (void)state;
-  char flag[41] = {0};
+  char flag[70] = {0};
   for (size_t length = 1; length < sizeof flag; length++) {
     memset(flag, 'x', length);
     const hk_options *plain = OPTIONS("-a", flag);
@@ -42,6 +43,35 @@ static void every_byte_of_a_reused_buffer_counts(void **state) {
       assert_ptr_equal(OPTIONS("-a", flag), plain);
     }
   }
+}
+
+/* Each flag ends at a page that cannot be read, or is followed by other bytes, at any alignment. */
+static void a_flag_is_its_bytes_wherever_it_lies(void **state) {
+  (void)state;
+  size_t page = (size_t)getpagesize();
+  char *room = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(room != MAP_FAILED && mprotect(room + page, page, PROT_NONE) == 0);
+  enum { LONGEST = 66, KINDS = 3 };
+  const hk_options *known[LONGEST][KINDS] = {{0}};
+  uint64_t seed = 1;
+  for (int round = 0; round < 20000; round++) {
+    size_t length = 1 + next_random(&seed) % LONGEST, kind = next_random(&seed) % KINDS;
+    char *flag = room + page - 1 - length - (round % 2 ? next_random(&seed) % 32 : 0);
+    memset(flag, 'x', (size_t)(room + page - flag));
+    flag[length / 2] = (char)('a' + kind);
+    flag[length] = '\0';
+    for (uint64_t times = 1 + next_random(&seed) % 3; times--;) {
+      const hk_options *options = OPTIONS("-DFIRST", flag);
+      if (!known[length - 1][kind])
+        known[length - 1][kind] = options;
+      assert_ptr_equal(options, known[length - 1][kind]);
+    }
+  }
+  const hk_options **all = &known[0][0];
+  for (size_t i = 0; i < (size_t)LONGEST * KINDS; i++)
+    for (size_t j = 0; j < i; j++)
+      assert_ptr_not_equal(all[i], all[j]);
+  munmap(room, 2 * page);
 }
 
 enum { LISTS = 2000 };
@@ -79,11 +109,71 @@ static void a_call_site_serves_more_keys_than_it_has_ways(void **state) {
   assert_fails(hk_last_status(), HK_ERROR_INVALID, "target is NULL");
 }
 
+static bool site_holds(hk_target *target, const hk_kernel *kernel) {
+  const hk_site_key *key = (const void *)kernel;
+  return count_site_.site.ways[0] == key || count_site_.site.ways[1] == key ||
+         *hk_site_slot_(&count_site_, target, NULL) == key;
+}
+
+static void a_call_site_holds_many_targets_until_they_close(void **state) {
+  USE_FIXTURE;
+  hk_cache *caches[8];
+  hk_target *targets[LENGTH(caches)];
+  const char *settings[] = {text_of("dir=%s/cache", f->directory), NULL};
+  for (int round = 0; round < 2; round++) {
+    for (size_t i = 0; i < LENGTH(caches); i++) {
+      assert_ok(hk_cache_create(settings, &caches[i]));
+      assert_ok(hk_target_open(caches[i], "host", &targets[i]));
+    }
+    for (size_t i = 0; i < 2 * LENGTH(caches); i++) {
+      hk_target *target = targets[i % LENGTH(caches)];
+      hk_kernel *kernel = count_lookup(target, NULL).handle;
+      assert_true(site_holds(target, kernel));
+      assert_int_equal(run_for_int(target, kernel), 1 + i / LENGTH(caches));
+    }
+    for (size_t i = 0; i < LENGTH(caches); i++) {
+      hk_target_close(targets[i]);
+      assert_null(count_lookup(targets[i], NULL).handle);
+      assert_fails(hk_last_status(), HK_ERROR_STALE, "closed");
+      hk_cache_destroy(caches[i]);
+    }
+  }
+}
+
+HK_SIGNATURE(whole, (long, a), (char, b), (long *, out));
+HK_SIGNATURE(rest, (char, b), (long *, out));
+HK_SIGNATURE(unfit, (double, a), (char, b), (long *, out));
+
+static void a_repeated_cast_answers_as_the_first_did(void **state) {
+  USE_FIXTURE;
+  hk_def *declared = define(f, echo_text, "echo", HK_PARAM(long), HK_PARAM(char), HK_PARAM(long *));
+  hk_def *inferred, *closure;
+  assert_ok(hk_def_create(TEXT_SOURCE(echo_text),
+                          &(hk_entry){"echo", NULL, HK_PARAMS_INFERRED, NULL}, 1, &inferred));
+  assert_ok(hk_def_bind(declared, (void *[]){&(long){1}}, 1, &closure));
+  hk_kernel *kernels[] = {must_lookup(inferred, f->target, NULL),
+                          must_lookup(declared, f->target, NULL),
+                          must_lookup(closure, f->target, NULL)};
+  for (size_t i = 0; i < 3 * LENGTH(kernels); i++) {
+    hk_kernel *kernel = kernels[i % LENGTH(kernels)];
+    bool is_closure = kernel == kernels[2];
+    for (int times = 0; times < 2; times++)
+      assert_ptr_equal(whole_cast(kernel).handle, is_closure ? NULL : kernel);
+    assert_null(unfit_cast(kernel).handle);
+    assert_ptr_equal(rest_cast(kernel).handle, is_closure ? kernel : NULL);
+  }
+  hk_target_close(f->target);
+  assert_null(whole_cast(kernels[0]).handle);
+  assert_ok(hk_target_open(f->cache, "host", &f->target));
+  hk_def_release(closure);
+  hk_def_release(inferred);
+}
+
 static void a_call_site_reuses_the_ways_of_closed_targets(void **state) {
   USE_FIXTURE;
   for (int round = 0; round < 4; round++) {
     hk_kernel *kernel = count_lookup(f->target, NULL).handle;
-    assert_ptr_equal(count_site_.ways[0], kernel);
+    assert_ptr_equal(count_site_.site.ways[0], kernel);
     assert_int_equal(run_for_int(f->target, kernel), 1);
     hk_target_close(f->target);
     assert_ok(hk_target_open(f->cache, "host", &f->target));
@@ -213,8 +303,11 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(equal_lists_give_the_same_options),
       cmocka_unit_test(every_byte_of_a_reused_buffer_counts),
+      cmocka_unit_test(a_flag_is_its_bytes_wherever_it_lies),
       cmocka_unit_test(racing_threads_intern_the_same_options),
       FIXTURE_TEST(a_call_site_serves_more_keys_than_it_has_ways),
+      FIXTURE_TEST(a_call_site_holds_many_targets_until_they_close),
+      FIXTURE_TEST(a_repeated_cast_answers_as_the_first_did),
       FIXTURE_TEST(a_call_site_reuses_the_ways_of_closed_targets),
       FIXTURE_TEST(a_stray_release_cannot_end_a_static_kernel),
       FIXTURE_TEST(the_current_target_belongs_to_one_thread),
