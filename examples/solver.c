@@ -1,5 +1,7 @@
 /* Solves a small heat problem by Jacobi iteration, with direct launches and then with a batch.
- * Usage: solver [TARGET]    TARGET is auto, host, cuda, opencl:0 and so on. */
+ * Usage: solver [TARGET [PLATES]]
+ * TARGET is auto, host, cuda, opencl:0 and so on. Several plates are solved side by side, each in a
+ * lane of its own. On CUDA, try HKCACHE_OVERLAP=1 too. */
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -40,12 +42,13 @@ HK_KERNEL(defect,
                    "}",
           (int, n), (float, heat), (const float *, u), (float *, r));
 
-enum { N = 64, POINTS = N * N, SWEEPS = 100, STEPS = 60 };
+enum { N = 64, POINTS = N * N, SWEEPS = 100, STEPS = 60, MOST_PLATES = 16 };
 
-typedef struct plate {
+typedef struct problem {
   hk_target *target;
-  void *u, *v;
-} plate;
+  int plates;
+  void *u[MOST_PLATES], *v[MOST_PLATES];
+} problem;
 
 static void check(hk_status status) {
   if (status) {
@@ -60,29 +63,41 @@ static double seconds(void) {
   return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Sweeps, and returns the residual's norm. With a NULL batch, the same code launches directly. */
-static double step(const plate *p, hk_batch *batch) {
+/* With a NULL batch, the same code launches directly. */
+static void sweep(hk_target *target, hk_batch *batch, float heat, void *u, void *v) {
   const hk_launch_config config = {.grid = {POINTS}, .batch = batch};
   for (int i = 0; i < SWEEPS; i += 2) {
-    check(relax_launch(relax_lookup(p->target, NULL), &config, N, 1.0f, p->u, p->v));
-    check(relax_launch(relax_lookup(p->target, NULL), &config, N, 1.0f, p->v, p->u));
+    check(relax_launch(relax_lookup(target, NULL), &config, N, heat, u, v));
+    check(relax_launch(relax_lookup(target, NULL), &config, N, heat, v, u));
   }
-  check(defect_launch(defect_lookup(p->target, NULL), &config, N, 1.0f, p->u, p->v));
+  check(defect_launch(defect_lookup(target, NULL), &config, N, heat, u, v));
+}
+
+/* Sweeps every plate, and returns the norm of all their residuals. */
+static double step(const problem *p, hk_batch *batch) {
+  for (int plate = 0; plate < p->plates; plate++) {
+    if (batch)
+      check(hk_batch_lane(batch, (uint32_t)plate));
+    sweep(p->target, batch, 1.0f + (float)plate, p->u[plate], p->v[plate]);
+  }
   if (batch)
     check(hk_batch_submit(batch, NULL));
 
   static float defects[POINTS];
-  check(hk_memory_read(p->target, defects, p->v, sizeof defects));
   double sum = 0;
-  for (int i = 0; i < POINTS; i++)
-    sum += (double)defects[i] * defects[i];
+  for (int plate = 0; plate < p->plates; plate++) {
+    check(hk_memory_read(p->target, defects, p->v[plate], sizeof defects));
+    for (int i = 0; i < POINTS; i++)
+      sum += (double)defects[i] * defects[i];
+  }
   return sqrt(sum);
 }
 
 /* Returns the seconds that it took. */
-static double solve(const plate *p, hk_batch *batch, double *out_residuals) {
+static double solve(const problem *p, hk_batch *batch, double *out_residuals) {
   static const float cold[POINTS];
-  check(hk_memory_write(p->target, p->u, cold, sizeof cold));
+  for (int plate = 0; plate < p->plates; plate++)
+    check(hk_memory_write(p->target, p->u[plate], cold, sizeof cold));
   double start = seconds();
   for (int i = 0; i < STEPS; i++)
     out_residuals[i] = step(p, batch);
@@ -90,12 +105,20 @@ static double solve(const plate *p, hk_batch *batch, double *out_residuals) {
 }
 
 int main(int argc, char **argv) {
-  plate p;
+  char *rest = "";
+  long plates = argc > 2 ? strtol(argv[2], &rest, 10) : 1;
+  if (*rest || plates < 1 || plates > MOST_PLATES) {
+    fprintf(stderr, "The number of plates must be from 1 to %d.\n", MOST_PLATES);
+    return 2;
+  }
+  problem p = {.plates = (int)plates};
   hk_batch *batch;
   check(hk_target_open(NULL, argc > 1 ? argv[1] : "auto", &p.target));
   check(hk_batch_create(p.target, &batch));
-  check(hk_memory_alloc(p.target, POINTS * sizeof(float), &p.u));
-  check(hk_memory_alloc(p.target, POINTS * sizeof(float), &p.v));
+  for (int plate = 0; plate < p.plates; plate++) {
+    check(hk_memory_alloc(p.target, POINTS * sizeof(float), &p.u[plate]));
+    check(hk_memory_alloc(p.target, POINTS * sizeof(float), &p.v[plate]));
+  }
 
   double direct[STEPS], batched[STEPS];
   solve(&p, NULL, direct); /* compiles, and wakes the device */
@@ -114,8 +137,10 @@ int main(int argc, char **argv) {
          converges ? "falling" : "NOT FALLING");
 
   hk_batch_destroy(batch);
-  hk_memory_free(p.target, p.u);
-  hk_memory_free(p.target, p.v);
+  for (int plate = 0; plate < p.plates; plate++) {
+    hk_memory_free(p.target, p.u[plate]);
+    hk_memory_free(p.target, p.v[plate]);
+  }
   hk_target_close(p.target);
   return same && converges ? 0 : 1;
 }

@@ -8,6 +8,8 @@
 
 #define DRIVER_CALLS(X)                                                                            \
   X(cuLaunchKernel)                                                                                \
+  X(cuStreamCreate)                                                                                \
+  X(cuStreamDestroy_v2)                                                                            \
   X(cuGraphCreate)                                                                                 \
   X(cuGraphAddKernelNode_v2)                                                                       \
   X(cuGraphInstantiateWithFlags)                                                                   \
@@ -23,6 +25,7 @@
 static struct { DRIVER_CALLS(DECLARE) } api;
 
 static void *function;
+static CUstream streams[STEPS_MOST_STREAMS];
 static CUgraph graph;
 static CUgraphExec exec;
 static CUgraphNode nodes[STEPS_LONGEST];
@@ -32,10 +35,12 @@ static bool succeeded(unsigned result, const char *call) {
 }
 
 static bool set_nodes(steps *s) {
-  uint32_t a;
-  void *args[] = {&s->y, &a, &s->n, &s->m};
-  CUDA_KERNEL_NODE_PARAMS node = {function, 1, 1, 1, SUITE_THREADS, 1, 1, .kernelParams = args};
-  for (uint32_t i = 0; i < s->length; i++) {
+  uint32_t a, *y;
+  void *args[] = {&y, &a, &s->n, &s->m};
+  CUDA_KERNEL_NODE_PARAMS node = {
+      function, 1, 1, 1, steps_threads(s->row), 1, 1, .kernelParams = args};
+  for (uint32_t i = 0; i < s->row->length; i++) {
+    y = steps_y(s, 0, i);
     a = steps_a(s, i);
     node.gridDimX = steps_grid(s, i);
     if (!(exec ? CALL(cuGraphExecKernelNodeSetParams_v2, exec, nodes[i], &node)
@@ -46,12 +51,18 @@ static bool set_nodes(steps *s) {
   return true;
 }
 
-bool steps_by_hand_open(steps *s) {
+bool steps_by_hand_open(steps *s, void **out_streams) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW);
-  return (library || gb_fail("%s", dlerror())) DRIVER_CALLS(RESOLVE) &&
-         suite_cuda_extra_kernel(steps_text, "advance", &function) &&
-         CALL(cuGraphCreate, &graph, 0) && set_nodes(s) &&
-         CALL(cuGraphInstantiateWithFlags, &exec, graph, 0);
+  bool is_open =
+      (library || gb_fail("%s", dlerror())) DRIVER_CALLS(RESOLVE) &&
+      suite_cuda_extra_kernel(steps_text, s->row->blocks ? "spread" : "advance", &function);
+  for (uint32_t i = 0; i < s->row->streams && is_open; i++) {
+    is_open = CALL(cuStreamCreate, &streams[i], CU_STREAM_NON_BLOCKING);
+    out_streams[i] = streams[i];
+  }
+  return is_open &&
+         (!steps_have_graph(s->row) || (CALL(cuGraphCreate, &graph, 0) && set_nodes(s) &&
+                                        CALL(cuGraphInstantiateWithFlags, &exec, graph, 0)));
 }
 
 void steps_by_hand_close(void) {
@@ -59,22 +70,27 @@ void steps_by_hand_close(void) {
     api.cuGraphExecDestroy(exec);
   if (graph)
     api.cuGraphDestroy(graph);
+  for (size_t i = 0; i < STEPS_MOST_STREAMS && streams[i]; i++) {
+    api.cuStreamDestroy_v2(streams[i]);
+    streams[i] = NULL;
+  }
   exec = NULL;
   graph = NULL;
 }
 
-bool steps_launch_each(steps *s) {
-  uint32_t a;
-  void *args[] = {&s->y, &a, &s->n, &s->m};
-  unsigned failed = 0;
-  for (uint32_t i = 0; i < s->length; i++) {
+bool steps_launch_each(steps *s, uint32_t stream) {
+  uint32_t a, *y;
+  void *args[] = {&y, &a, &s->n, &s->m};
+  unsigned failed = 0, threads = steps_threads(s->row);
+  for (uint32_t i = 0, length = steps_length(s); i < length; i++) {
+    y = steps_y(s, stream, i);
     a = steps_a(s, i);
-    failed |= api.cuLaunchKernel(function, steps_grid(s, i), 1, 1, SUITE_THREADS, 1, 1, 0,
-                                 s->stream, args, NULL);
+    failed |= api.cuLaunchKernel(function, steps_grid(s, i), 1, 1, threads, 1, 1, 0,
+                                 streams[stream], args, NULL);
   }
   return !failed || gb_fail("cuLaunchKernel failed");
 }
 
 bool steps_launch_graph(steps *s) {
-  return (s->change == STEPS_NOTHING || set_nodes(s)) && CALL(cuGraphLaunch, exec, s->stream);
+  return (s->row->change == STEPS_NOTHING || set_nodes(s)) && CALL(cuGraphLaunch, exec, *streams);
 }

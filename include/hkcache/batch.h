@@ -1,7 +1,7 @@
 /* Batches: launches that are recorded through hk_launch_config.batch, and submitted together.
  *
  * Submitting gives the results of launching them directly, in order. On CUDA, a sequence of kernels
- * that has been seen before is replayed as a graph, with only the changed launches updated.
+ * that has been seen before is replayed through graphs, with only the changed launches updated.
  * A batch belongs to one thread at a time. */
 #ifndef HKCACHE_BATCH_H
 #define HKCACHE_BATCH_H
@@ -25,7 +25,7 @@ HK_API hk_status hk_batch_create(hk_target *target, hk_batch **out);
 HK_API hk_status hk_batch_lane(hk_batch *batch, uint32_t lane);
 /* Later launches follow all earlier ones, and go to lane 0. A submit ends with a join. */
 HK_API hk_status hk_batch_join(hk_batch *batch);
-/* Launches the records in order on `stream`, which is as in hk_launch_config, and empties the
+/* Launches the records on `stream`, which is as in hk_launch_config, and empties the
  * batch. If one fails, those before it have been launched and those after it are dropped; the
  * message gives its number. */
 HK_API hk_status hk_batch_submit(hk_batch *batch, void *stream);

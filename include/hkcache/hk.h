@@ -96,7 +96,7 @@ typedef enum hk_stat {
   HK_STAT_PROBES = 16,       /* times that a toolchain was examined */
   HK_STAT_GENERATED = 17,    /* calls of generators, failed ones too */
   HK_STAT_GRAPHS_BUILT = 18, /* graphs that were made for batches */
-  HK_STAT_GRAPH_REPLAYS = 19, /* batches that were launched as a graph, new or not */
+  HK_STAT_GRAPH_REPLAYS = 19, /* submits that launched at least one graph */
   HK_STAT_NODE_UPDATES = 20,  /* nodes of graphs that were given new arguments or sizes */
   HK_STAT_REMOTE_WRITES = 21, /* entries uploaded to the server */
   HK_STAT_REMOTE_WAITS = 22,  /* misses that waited for another process's lease */

@@ -1,12 +1,12 @@
-/* A batch collects launches (record.c) and submits them together (batch.c), as a graph where the
- * backend has graphs and the sequence has been seen before (graph_cache.h). */
+/* A batch collects launches (record.c) and submits them together (submit.c). Where the backend has
+ * graphs, a plan (plan.h) sends the pieces that have been seen before through them. */
 #ifndef HK_BATCH_BATCH_H
 #define HK_BATCH_BATCH_H
 
 #include <hkcache/batch.h>
 
 #include "backends/common/optional.h"
-#include "batch/graph_cache.h"
+#include "batch/plan.h"
 #include "kernel/handle.h"
 #include "module/target.h"
 
@@ -32,19 +32,27 @@ struct hk_batch {
    * move the launches that are being read. */
   uintptr_t accepts;
   hk_pending launches;
-  unsigned char *end;   /* of the room for more launches */
-  size_t count;         /* of launches; each holds a reference to its definition */
-  bool has_extras;      /* some launch has flags or extensions */
-  hk_graph_node *nodes; /* room for the key of the batch's graph */
-  size_t node_capacity;
+  unsigned char *end;  /* of the room for more launches */
+  size_t count;        /* of launches; each holds a reference to its definition */
   hk_lane_mark *marks; /* in order, and at most one for a launch; see lanes.c */
   size_t mark_count, mark_capacity;
+  hk_plan plan; /* of the latest submit; it is kept for its room */
 
   const hk_argument_ops *arguments;
   const void *driver; /* both are NULL if the backend counts no objects */
   hk_batch_object *objects;
   size_t object_count, object_capacity;
 };
+
+static inline hk_batch_launch *hk_batch_first(const hk_batch *batch) {
+  return (hk_batch_launch *)(void *)batch->launches.start;
+}
+
+/* batch.c: drops all launches, and accepts new ones. */
+void hk_batch_empty(hk_batch *batch);
+
+/* lanes.c: sets `lane` and `joins` in each launch's node, where they must be 0. */
+void hk_batch_assign_lanes(const hk_batch *batch, hk_graph_node *nodes);
 
 /* record.c: hk_site_launch for a config that names a batch. */
 hk_recorder_fn hk_batch_record;

@@ -4,11 +4,6 @@
 
 #define MAX_ARRAY_LENGTH 65536
 
-typedef struct trailer {
-  uint64_t flags;
-  size_t extension_bytes; /* of the extensions and arrays before it */
-} trailer;
-
 static size_t padded(size_t size) {
   return (size + 7) / 8 * 8;
 }
@@ -47,7 +42,7 @@ static hk_status check_array(const hk_extension_info *info, const void *extensio
 
 hk_status hk_extras_measure(const hk_backend *backend, const hk_extras *extras, size_t *out_bytes,
                             size_t *out_events) {
-  *out_bytes = sizeof(trailer);
+  *out_bytes = sizeof(hk_batch_trailer);
   *out_events = extras->out_event != NULL;
   for (uint32_t type = 0; type < HK_EXTENSION_TYPE_END; type++) {
     const void *extension = extras->of[type];
@@ -90,8 +85,8 @@ static void save_extension(hk_batch *batch, const hk_extension_info *info, const
 
 void hk_extras_save(hk_batch *batch, uint64_t flags, const hk_extras *extras) {
   const hk_backend *backend = batch->launches.target->backend;
-  trailer *end = (trailer *)(void *)batch->launches.at - 1;
-  *end = (trailer){.flags = flags};
+  hk_batch_trailer *end = (hk_batch_trailer *)(void *)batch->launches.at - 1;
+  *end = (hk_batch_trailer){.flags = flags};
   for (uint32_t type = 0; type < HK_EXTENSION_TYPE_END; type++) {
     const void *extension = extras->of[type];
     if (!extension)
@@ -113,7 +108,7 @@ static void resolve_events(uintptr_t *events, size_t count) {
 }
 
 void hk_extras_unpack(const hk_backend *backend, hk_batch_launch *launch, hk_launch_config *out) {
-  trailer *end = (trailer *)(void *)hk_batch_launch_next(launch) - 1;
+  hk_batch_trailer *end = hk_batch_launch_trailer(launch);
   out->flags = end->flags;
   for (char *at = (char *)end - end->extension_bytes; at < (char *)end;) {
     hk_extension head;

@@ -32,3 +32,36 @@ hk_status hk_batch_lane(hk_batch *batch, uint32_t lane) {
 hk_status hk_batch_join(hk_batch *batch) {
   return add_mark(batch, "hk_batch_join", 0, true);
 }
+
+/* The lanes that have been used since the last join. */
+typedef struct lane_names {
+  uint32_t names[HK_GRAPH_LANES];
+  uint16_t count;
+} lane_names;
+
+/* Any further lane shares the place of another, which only adds order. */
+static uint16_t place_of(lane_names *lanes, uint32_t name) {
+  for (uint16_t i = 0; i < lanes->count; i++)
+    if (lanes->names[i] == name)
+      return i;
+  if (lanes->count == HK_GRAPH_LANES)
+    return name % HK_GRAPH_LANES;
+  lanes->names[lanes->count] = name;
+  return lanes->count++;
+}
+
+void hk_batch_assign_lanes(const hk_batch *batch, hk_graph_node *nodes) {
+  if (!batch->mark_count)
+    return;
+  lane_names lanes = {.count = batch->marks[0].first > 0}; /* a batch begins in lane 0 */
+  for (size_t i = 0; i < batch->mark_count && batch->marks[i].first < batch->count; i++) {
+    const hk_lane_mark *mark = &batch->marks[i];
+    if (mark->joins)
+      lanes.count = 0;
+    nodes[mark->first].joins = mark->joins;
+    uint16_t place = place_of(&lanes, mark->lane);
+    size_t end = i + 1 < batch->mark_count ? mark[1].first : batch->count;
+    for (size_t j = mark->first; j < end; j++)
+      nodes[j].lane = place;
+  }
+}

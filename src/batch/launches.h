@@ -27,13 +27,42 @@ static inline hk_batch_launch *hk_batch_launch_next(const hk_batch_launch *launc
   return (hk_batch_launch *)((uintptr_t)launch + launch->bytes);
 }
 
-/* `out_args` needs room for `count` pointers. */
-static inline void hk_batch_launch_unpack(hk_batch_launch *launch, void *stream,
-                                          hk_launch_config *out_config, void **out_args) {
-  *out_config = (hk_launch_config){.stream = stream};
-  memcpy(out_config, launch->sizes, sizeof launch->sizes);
-  for (size_t i = 0; i < launch->count; i++)
-    out_args[i] = launch->is_wide ? (void *)((char *)launch + launch->words[i]) : &launch->words[i];
+/* What ends a launch that has flags or extensions. */
+typedef struct hk_batch_trailer {
+  uint64_t flags;
+  size_t extension_bytes; /* of the extensions and arrays before it */
+} hk_batch_trailer;
+
+static inline hk_batch_trailer *hk_batch_launch_trailer(const hk_batch_launch *launch) {
+  return (hk_batch_trailer *)(void *)hk_batch_launch_next(launch) - 1;
 }
+
+/* The bytes from `words` on that hold the arguments. */
+static inline size_t hk_batch_launch_value_bytes(const hk_batch_launch *launch) {
+  size_t bytes = launch->bytes - sizeof *launch;
+  return launch->has_extras
+             ? bytes - sizeof(hk_batch_trailer) - hk_batch_launch_trailer(launch)->extension_bytes
+             : bytes;
+}
+
+/* Gives the sizes. hk_extras_unpack adds the flags and extensions. */
+static inline void hk_batch_launch_config(const hk_batch_launch *launch, void *stream,
+                                          hk_launch_config *out) {
+  *out = (hk_launch_config){.stream = stream};
+  memcpy(out, launch->sizes, sizeof launch->sizes);
+}
+
+/* `out` needs room for `count` pointers and a NULL. */
+static inline void hk_batch_launch_args(hk_batch_launch *launch, void **out) {
+  out[launch->count] = NULL;
+  for (size_t i = 0; i < launch->count; i++)
+    out[i] = launch->is_wide ? (void *)((char *)launch + launch->words[i]) : &launch->words[i];
+}
+
+/* Consecutive launches of a batch, which may be one graph. */
+typedef struct hk_piece {
+  size_t first, count, bytes;
+  uint64_t hash; /* of its queue, position and nodes, and for some of the sizes too; never 0 */
+} hk_piece;
 
 #endif

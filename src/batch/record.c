@@ -156,7 +156,6 @@ static hk_status append(hk_kernel *kernel, const hk_launch_config *config, const
   copy_values(batch, launch, args, sizes, kinds);
   if (has_extras)
     hk_extras_save(batch, config->flags, extras);
-  batch->has_extras |= has_extras;
   return HK_OK;
 }
 

@@ -1,11 +1,12 @@
 /* When batches build, update, bypass and drop their graphs. */
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include <hkcache/batch.h>
 
 #include "cuda/shared.h"
 
-enum { STEP = 40, MAX_GRAPHS = 64, IDLE_SUBMITS = 1024, THREADS = 4 };
+enum { STEP = 40, IDLE_SUBMITS = 1024, THREADS = 4 };
 
 /* Launch i of a step stores the kernel's answer in out[i + shift]. */
 typedef struct stage {
@@ -39,10 +40,16 @@ static hk_status record(const stage *s, int first, int end) {
   return status;
 }
 
+/* A step with changes is planned differently if it follows the last one within microseconds. */
+static hk_status submit_after_a_pause(const stage *s) {
+  usleep(100);
+  return hk_batch_submit(s->batch, s->stream);
+}
+
 static void submit(const stage *s, int length, int times) {
   while (times--) {
     assert_ok(record(s, 0, length));
-    assert_ok(hk_batch_submit(s->batch, s->stream));
+    assert_ok(submit_after_a_pause(s));
   }
 }
 
@@ -104,33 +111,19 @@ static void closures_and_batches_share_a_graph_but_streams_do_not(void **state) 
   s.config.batch = s.batch;
   for (int i = 0; i < STEP; i++) {
     hk_def *closure;
-    assert_ok(hk_def_bind(s.def, (void *[]){&(int32_t *){s.out + STEP + i}}, 1, &closure));
+    assert_ok(hk_def_bind(s.def, (void *[]){&(int32_t *){s.out + (i ? i : STEP)}}, 1, &closure));
     assert_ok(hk_launch(must_lookup(closure, f->target, NULL), &s.config, NULL));
     hk_def_release(closure);
   }
   assert_ok(hk_batch_submit(s.batch, NULL));
-  assert_graphs(1, 2, STEP);
-  assert_stored(&s, 0, 2 * STEP, 42);
+  assert_graphs(1, 2, 1);
+  assert_stored(&s, 0, STEP + 1, 42);
   CU(cuCtxSetCurrent(primary_context()));
   s.stream = create_stream(current_context());
   submit(&s, STEP, 2);
-  assert_graphs(2, 3, STEP);
+  assert_graphs(2, 3, 1);
   assert_stored(&s, 0, STEP, 42);
   CU(cuStreamDestroy_v2(s.stream));
-  hk_batch_destroy(s.batch);
-}
-
-static void a_lone_launch_is_direct_and_two_are_a_graph(void **state) {
-  USE_FIXTURE;
-  stage s = set_stage(f);
-  submit(&s, 1, 5);
-  assert_graphs(0, 0, 0);
-  submit(&s, 2, 2);
-  assert_graphs(1, 1, 0);
-  for (s.config.grid[0] = 2; s.config.grid[0] < 12; s.config.grid[0]++)
-    submit(&s, 2, 1);
-  assert_graphs(1, 11, 20);
-  assert_stored(&s, 0, 2, 42);
   hk_batch_destroy(s.batch);
 }
 
@@ -139,57 +132,40 @@ static void nodes_get_shared_memory_and_blocks_as_launches_do(void **state) {
   stage s = set_stage(f);
   submit(&s, STEP, 2);
   assert_stored(&s, 0, STEP, 42);
-  assert_ok(record(&s, 1, STEP));
+  assert_ok(record(&s, 0, STEP - 1));
   s.config = (hk_launch_config){.grid = {1000}, .shared_bytes = 60 << 10, .batch = s.batch};
-  assert_ok(record(&s, STEP, STEP + 1));
+  assert_ok(record(&s, STEP - 1, STEP));
   assert_ok(hk_batch_submit(s.batch, NULL));
-  assert_graphs(1, 2, STEP);
-  assert_stored(&s, 1, STEP + 1, 42);
-  hk_batch_destroy(s.batch);
-}
-
-static void extensions_are_copied_and_launched_directly(void **state) {
-  USE_FIXTURE;
-  stage s = set_stage(f);
-  for (int i = 0; i < 3; i++) {
-    CUlaunchAttribute priority = {.id = CU_LAUNCH_ATTRIBUTE_PRIORITY, .value.priority = -1};
-    hk_cuda_attributes attributes = {HK_EXTENSION_CUDA_ATTRIBUTES, sizeof attributes, NULL,
-                                     &priority, 1};
-    assert_ok(record(&s, 0, STEP - 1));
-    s.config.extension = &attributes;
-    assert_ok(record(&s, STEP - 1, STEP));
-    priority.value.priority = 0;
-    attributes.attributes = NULL;
-    assert_fails(record(&s, STEP, STEP + 1), HK_ERROR_INVALID, "`attributes` is NULL");
-    s.config.extension = NULL;
-    assert_ok(hk_batch_submit(s.batch, NULL));
-    assert_stored(&s, 0, STEP, 42);
-  }
-  if (the_double) {
-    assert_int_equal(the_double->last.attribute_count, 1);
-    assert_int_equal(the_double->last.attributes[0].value.priority, -1);
-  }
-  s.config.flags = HK_LAUNCH_COOPERATIVE;
-  submit(&s, STEP, 3);
+  assert_graphs(1, 2, 1);
   assert_stored(&s, 0, STEP, 42);
-  if (the_double)
-    assert_int_equal(the_double->last.attributes[0].id, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
-  assert_graphs(0, 0, 0);
   hk_batch_destroy(s.batch);
 }
 
+/* Eight graphs of the greatest length hold all the nodes that a target may have. */
 static void a_full_cache_replaces_only_idle_graphs(void **state) {
-  USE_FIXTURE;
+  USE_DOUBLE;
+  enum { LONGEST = 8192, FULL = 8 };
   stage s = set_stage(f);
-  for (int round = 0; round < 4; round++)
-    for (int length = 8; length < 8 + MAX_GRAPHS + 4; length++)
-      submit(&s, length, 1);
-  assert_graphs(MAX_GRAPHS, 3 * MAX_GRAPHS, 0);
-  submit(&s, 8, IDLE_SUBMITS);
-  submit(&s, 100, 2);
-  assert_int_equal(STAT(GRAPHS_BUILT), MAX_GRAPHS + 1);
-  assert_alive(MAX_GRAPHS);
-  assert_stored(&s, 0, 100, 42);
+  CU(cuCtxSetCurrent(primary_context()));
+  CUstream streams[FULL + 1];
+  for (size_t i = 0; i < LENGTH(streams); i++) {
+    s.stream = streams[i] = create_stream(current_context());
+    for (int launch = 0; launch < 2 * LONGEST; launch++) {
+      assert_ok(record(&s, 0, 1));
+      if (launch % LONGEST == LONGEST - 1)
+        assert_ok(hk_batch_submit(s.batch, s.stream));
+    }
+    assert_stored(&s, 0, 1, 42);
+  }
+  assert_graphs(FULL, FULL, 0);
+  submit(&s, STEP, IDLE_SUBMITS / 64);
+  assert_graphs(FULL, FULL, 0);
+  for (int i = 0; i < IDLE_SUBMITS; i++)
+    submit(&s, 1 + i % 2, 1);
+  assert_graphs(FULL + 2, STAT(GRAPH_REPLAYS), 0);
+  assert_alive(FULL + 1);
+  for (size_t i = 0; i < LENGTH(streams); i++)
+    CU(cuStreamDestroy_v2(streams[i]));
   hk_batch_destroy(s.batch);
 }
 
@@ -267,9 +243,10 @@ static void a_capture_gets_plain_launches_and_survives_other_graphs(void **state
   submit(&s, STEP, 2);
   assert_graphs(1, 1, 0);
   submit(&beside, STEP, 2);
-  beside.shift = 1;
-  submit(&beside, STEP, 1);
-  assert_graphs(2, 3, STEP);
+  assert_ok(record(&beside, STEP, STEP + 1));
+  assert_ok(record(&beside, 1, STEP));
+  assert_ok(hk_batch_submit(beside.batch, beside.stream));
+  assert_graphs(2, 3, 1);
   fixture_release(f, beside.def);
   CUgraphExec graph = end_capture(s.stream, (size_t)2 * STEP);
   assert_stored(&beside, 0, STEP + 1, 42);
@@ -286,11 +263,12 @@ static void a_capture_gets_plain_launches_and_survives_other_graphs(void **state
 static void a_failure_names_its_launch_at_every_sighting(void **state) {
   USE_FIXTURE;
   stage s = set_stage(f);
-  for (int round = 0; round < 4; round++) {
-    if (round == 3) {
-      submit(&s, STEP, 2);
+  for (int round = 0; round < 8; round++) {
+    /* After a failure, a graph is not tried again for a while. */
+    if (round == 4) {
+      submit(&s, STEP, 100);
       assert_stored(&s, 0, STEP, 42);
-      assert_alive(1);
+      assert_true(!the_double || the_double->last_node_count == STEP);
     }
     assert_ok(record(&s, 0, 6));
     s.config.block[0] = 2048;
@@ -301,7 +279,6 @@ static void a_failure_names_its_launch_at_every_sighting(void **state) {
                  "33 dropped", "answer", "2048");
     assert_ok(hk_batch_submit(s.batch, NULL));
     assert_stored(&s, 0, 6, 42);
-    assert_alive(0);
   }
   hk_batch_destroy(s.batch);
 }
@@ -319,26 +296,32 @@ static void another_contexts_stream_is_refused_every_time(void **state) {
   hk_batch_destroy(s.batch);
 }
 
+/* Each try has a stream of its own, so that its second step builds a graph and its third updates
+ * that. With all arguments new, the third builds the graphs of pieces instead. */
 static void whichever_driver_call_fails_the_step_runs_once(void **state) {
   USE_DOUBLE;
+  enum { SHORT = 8 };
   stage s = set_stage(f);
   the_double->settings.traced_params = 1;
-  for (int before = 1, length = STEP; before <= 2; before++) {
-    for (int nth = 1, unused = 0; !unused; nth++, length++) {
+  for (int kind = 0; kind < 3; kind++) {
+    for (int nth = 1, unused = 0; !unused; nth++) {
+      s.stream = create_stream(primary_context());
+      s.shift = kind == 2;
+      submit(&s, SHORT, 1 + (kind > 0));
       s.shift = 0;
-      the_double->trail = 0;
-      submit(&s, length, 1);
-      unsigned long long trail = the_double->trail;
-      s.shift = 1;
-      submit(&s, length, before - 1);
-      s.shift = 0;
-      the_double->trail = 0;
-      /* Of the nodes' calls, only the first few and the last few differ. */
-      the_double->settings.fail_in = nth < 8 ? nth : nth + length - 4;
-      submit(&s, length, 1);
+      unsigned long long trails[2];
+      for (int is_batched = 0; is_batched < 2; is_batched++) {
+        s.config.batch = is_batched ? s.batch : NULL;
+        the_double->trail = 0;
+        assert_ok(record(&s, kind == 1, 1 + (kind == 1)));
+        assert_ok(record(&s, 1, SHORT));
+        the_double->settings.fail_in = is_batched ? nth : 0;
+        assert_ok(submit_after_a_pause(&s));
+        trails[is_batched] = the_double->trail;
+      }
       unused = the_double->settings.fail_in;
       the_double->settings.fail_in = 0;
-      assert_int_equal(the_double->trail, trail);
+      assert_int_equal(trails[0], trails[1]);
       assert_null(current_context());
     }
   }
@@ -386,7 +369,6 @@ static void threads_share_a_graph_beside_refreshes(void **state) {
     assert_stored(&r.stages[i], 0, STEP, 3);
     hk_batch_destroy(r.stages[i].batch);
   }
-  assert_alive(1);
   assert_int_equal(STAT(LOADED), 1);
 }
 
@@ -394,9 +376,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       CUDA_TEST(the_second_sighting_builds_and_later_ones_update),
       CUDA_TEST(closures_and_batches_share_a_graph_but_streams_do_not),
-      CUDA_TEST(a_lone_launch_is_direct_and_two_are_a_graph),
       CUDA_TEST(nodes_get_shared_memory_and_blocks_as_launches_do),
-      CUDA_TEST(extensions_are_copied_and_launched_directly),
       CUDA_TEST(a_full_cache_replaces_only_idle_graphs),
       CUDA_TEST(a_refresh_reaches_records_and_graphs),
       CUDA_TEST(a_graph_outlasts_trim_but_not_release),

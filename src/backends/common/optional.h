@@ -5,7 +5,7 @@
 
 #include "backends/backend.h"
 
-/* ---- Graphs: chains of launches that can be changed and replayed ---- */
+/* ---- Graphs: launches that can be changed and replayed ---- */
 
 /* One thread at a time uses a graph, and its functions stay loaded until it is destroyed. A call
  * that returns false need not record a failure: the library then launches directly, which reports
@@ -14,16 +14,23 @@ typedef struct hk_graph_ops {
   /* Identifies the queue that `stream` means on this thread. A per-thread default stream has one
    * handle but a queue for each thread. Calls no driver. */
   uintptr_t (*queue_of)(void *stream);
+  /* For a launch with flags or extensions: false if no node can hold them. Otherwise gives a digest
+   * of all that `set` cannot change. Calls no driver. */
+  bool (*describe)(hk_device *device, const hk_launch_config *config, const hk_extras *extras,
+                   uint64_t *out_traits);
 
-  /* `create`, `set` and `launch` are called between these two. `begin` is false if the stream
-   * cannot take a graph now. */
+  /* `create`, `add`, `set` and `launch` are called between these two. `begin` is false if the
+   * stream cannot take a graph now. */
   bool (*begin)(hk_device *device, void *stream, int *out_saved);
   hk_status (*end)(hk_device *device, int saved);
 
-  /* Destroy `out` after a failure too, unless it is NULL. */
-  bool (*create)(hk_device *device, size_t count, void **out);
-  /* Before the first launch, sets each node in order; after it, changes one for later launches.
-   * The last three arguments are as for hk_launch_fn, and the function never changes. */
+  /* In a chain, no two nodes are independent. Destroy `out` after a failure too, unless it is NULL.
+   */
+  bool (*create)(hk_device *device, size_t count, bool is_chain, void **out);
+  /* Before the first launch, adds the next node, which follows the nodes numbered in `after`. */
+  bool (*add)(void *graph, const hk_function *function, const hk_launch_config *config,
+              const hk_extras *extras, void *const *args, const size_t *after, size_t after_count);
+  /* After it, changes a node's sizes and arguments for later launches. */
   bool (*set)(void *graph, size_t index, const hk_function *function,
               const hk_launch_config *config, void *const *args);
   /* False if nothing was queued. */

@@ -66,6 +66,8 @@ hk_status hk_cuda_make_code(const hk_cuda_device *device, const hk_request *requ
                             hk_build *out) {
   if (request->format && !request->link_count)
     return use_compiled(device, request, out);
+  if (hk_cuda_wants_overlap(device, request))
+    return hk_cuda_compile_overlapping(device, request, out);
   return hk_cuda_needs_linker(device, request) ? hk_cuda_link(device, request, out)
                                                : hk_cuda_compile_source(device, request, out);
 }

@@ -13,12 +13,25 @@
  * form, in which an entry point that is only declared goes unnoticed. */
 hk_status hk_cuda_compile_source(const hk_cuda_device *device, const hk_request *request,
                                  hk_build *out);
+/* The same, but the code is PTX whatever the device wants. */
+hk_status hk_cuda_compile_to_ptx(const hk_cuda_device *device, const hk_request *request,
+                                 hk_build *out);
 /* Fills only the signatures, for a source that hk_cuda_make_code has compiled already. It cannot
  * tell which entry points are only declared. */
 hk_status hk_cuda_query_source(const hk_cuda_device *device, const hk_request *request,
                                hk_build *out);
 /* Compiles any sources among the code and its links, and joins all parts with nvJitLink. */
 hk_status hk_cuda_link(const hk_cuda_device *device, const hk_request *request, hk_build *out);
+/* Makes a cubin of PTX, which ends in a NUL, with the request's flags. The build gets the remarks
+ * and the file accesses. */
+hk_status hk_cuda_assemble(const hk_cuda_device *device, const hk_request *request,
+                           const hk_text *ptx, hk_build *build, hk_text *out);
+
+/* From overlap.c: whether the setting applies to the request, and the compile for one where it
+ * does. */
+bool hk_cuda_wants_overlap(const hk_cuda_device *device, const hk_request *request);
+hk_status hk_cuda_compile_overlapping(const hk_cuda_device *device, const hk_request *request,
+                                      hk_build *out);
 
 /* Compiles, links or only checks the code, as the request needs. It lists nothing. */
 hk_status hk_cuda_make_code(const hk_cuda_device *device, const hk_request *request, hk_build *out);
@@ -43,10 +56,16 @@ hk_status hk_cuda_explain_missing(const hk_request *request, hk_build *build);
 
 /* ---- toolchain.c ---- */
 
+typedef enum hk_cuda_linking {
+  HK_CUDA_NO_LINK,
+  HK_CUDA_MAY_LINK,
+  HK_CUDA_MUST_LINK
+} hk_cuda_linking;
+
 /* Adds the identities of NVRTC and nvJitLink, as needed, to `inputs->toolchain`, which stays empty
- * if one of them is missing. If `out_nvrtc` is not NULL, it says where NVRTC is installed. Where
- * artifacts are stored, only a probe loads a tool. */
-hk_status hk_cuda_identify(bool compiles, bool links, hk_cuda_choice *choice,
+ * if the compile cannot do without one that is missing. If `out_nvrtc` is not NULL, it says where
+ * NVRTC is installed. Where artifacts are stored, only a probe loads a tool. */
+hk_status hk_cuda_identify(bool compiles, hk_cuda_linking links, hk_cuda_choice *choice,
                            hk_toolchain_cache *toolchains, hk_inputs *inputs,
                            hk_cuda_installation *out_nvrtc);
 
@@ -70,6 +89,8 @@ hk_status hk_cuda_signatures_ask(const hk_nvrtc *nvrtc, nvrtcProgram program,
 /* After a successful compile: reads the answers, and checks them against any build->code. */
 hk_status hk_cuda_signatures_read(const hk_nvrtc *nvrtc, nvrtcProgram program,
                                   const hk_request *request, hk_build *build);
+/* Undoes hk_cuda_signatures_read, before another compile. */
+void hk_cuda_signatures_forget(hk_build *build);
 /* After a failed compile: gives a problem to each entry point that an error in build->log names. If
  * the errors come from the templates of members.c instead, the next generated text leaves those
  * out. In both cases it sets `*out_found`, and the compile is worth repeating. */

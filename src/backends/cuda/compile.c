@@ -29,6 +29,7 @@ typedef struct job {
   const hk_nvrtc *own;
   hk_nvrtc *proxy;
   bool is_query; /* only the signatures are wanted */
+  bool wants_ptx;
   bool has_entered, is_hooked;
   char *path;           /* the program's name, beside which NVRTC seeks quoted includes */
   const char **options; /* those of the clock trap come first */
@@ -84,7 +85,7 @@ static hk_status choose_options(job *j) {
                      "NVRTC %d.%d does not know %s; check the name, or install a newer NVRTC",
                      j->nvrtc->major, j->nvrtc->minor, j->device->base.architecture);
     snprintf(j->architecture, sizeof j->architecture, "-arch=%s_%d%.1s",
-             j->device->wants_ptx || !exact ? "compute" : "sm", known, &j->device->variant);
+             j->wants_ptx || !exact ? "compute" : "sm", known, &j->device->variant);
     j->options[j->option_count++] = j->architecture;
   }
   for (size_t i = 0; i < request->flag_count; i++) {
@@ -176,7 +177,7 @@ static hk_status fetch_code(const job *j, nvrtcProgram program, hk_text *out) {
   if (hk_cuda_wants_lto(j->request))
     return fetch(j, program, nvrtc->intermediate_size, nvrtc->intermediate, out);
   hk_status status = HK_OK;
-  if (!j->device->wants_ptx)
+  if (!j->wants_ptx)
     status = fetch(j, program, nvrtc->cubin_size, nvrtc->cubin, out);
   /* A compute_XX architecture gives no cubin. */
   if (!status && !out->size)
@@ -338,9 +339,7 @@ static hk_status run(job *j, hk_build *build, bool *out_again) {
   return status;
 }
 
-static hk_status run_job(const hk_cuda_device *device, const hk_request *request, bool is_query,
-                         hk_build *out) {
-  job j = {.device = device, .request = request, .is_query = is_query};
+static hk_status run_job(job j, hk_build *out) {
   hk_status status = prepare(&j);
   for (bool again = true; !status && again;)
     status = run(&j, out, &again);
@@ -358,10 +357,15 @@ static hk_status run_job(const hk_cuda_device *device, const hk_request *request
 
 hk_status hk_cuda_compile_source(const hk_cuda_device *device, const hk_request *request,
                                  hk_build *out) {
-  return run_job(device, request, false, out);
+  return run_job((job){device, request, .wants_ptx = device->wants_ptx}, out);
+}
+
+hk_status hk_cuda_compile_to_ptx(const hk_cuda_device *device, const hk_request *request,
+                                 hk_build *out) {
+  return run_job((job){device, request, .wants_ptx = true}, out);
 }
 
 hk_status hk_cuda_query_source(const hk_cuda_device *device, const hk_request *request,
                                hk_build *out) {
-  return run_job(device, request, true, out);
+  return run_job((job){device, request, .is_query = true, .wants_ptx = device->wants_ptx}, out);
 }

@@ -112,6 +112,7 @@ static hk_status describe(hk_cuda_device *device) {
       {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &device->max_grid[1]},
       {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &device->max_grid[2]},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->max_shared},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->processors},
   };
   char name[256] = "";
   unsigned long long id = 0;
@@ -204,6 +205,7 @@ static hk_status open_device(const hk_device_spec *spec, hk_device **out) {
   if (!device)
     return hk_fail_memory();
   device->wants_ptx = wants_ptx;
+  device->wants_overlap = spec->settings->overlap;
   device->uses_servers = spec->settings->threads != 1;
   device->server_timeout = spec->settings->compile_timeout;
 

@@ -9,7 +9,10 @@
 #include "backends/cuda/choice.h"
 #include "backends/cuda/driver.h"
 
-enum { HK_CUDA_NEWEST_KNOWN = 121 }; /* the newest architecture that this code knows */
+enum {
+  HK_CUDA_HOPPER = 90,       /* the first architecture with clusters and programmatic launches */
+  HK_CUDA_NEWEST_KNOWN = 121 /* the newest architecture that this code knows */
+};
 
 typedef struct hk_cuda_device {
   hk_device base;
@@ -24,12 +27,13 @@ typedef struct hk_cuda_device {
   CUdevice handle;
   bool retains_primary;
   bool wants_ptx;
+  bool wants_overlap;     /* see overlap.h */
   bool uses_servers;      /* see server.h */
   int64_t server_timeout; /* milliseconds for one compile; 0 for no limit */
   int capability;         /* 90 for sm_90 */
   char variant;           /* the "a" of sm_90a, or 0; only a target with arch= has one */
   hk_cuda_choice *choices[HK_CUDA_RELEASES];
-  int max_threads, max_block[3], max_grid[3], max_shared;
+  int max_threads, max_block[3], max_grid[3], max_shared, processors;
 } hk_cuda_device;
 
 static inline hk_cuda_device *hk_cuda_device_of(hk_device *device) {
@@ -50,6 +54,7 @@ typedef struct hk_cuda_kernel {
   uint8_t block_log2[4][3];   /* the block for launches that name none, by `dims` */
   int max_threads, static_shared;
   atomic_bool allows_large_clusters;
+  bool waits_first; /* see overlap.h */
   hk_cuda_device *device;
 } hk_cuda_kernel;
 

@@ -38,12 +38,14 @@
   X(launch, cuLaunchKernelEx)                                                                      \
   X(graph_create, cuGraphCreate)                                                                   \
   X(graph_add_kernel, cuGraphAddKernelNode_v2)                                                     \
+  X(graph_set_attribute, cuGraphKernelNodeSetAttribute)                                            \
   X(graph_instantiate, cuGraphInstantiateWithFlags)                                                \
   X(graph_set_kernel, cuGraphExecKernelNodeSetParams_v2)                                           \
   X(graph_launch, cuGraphLaunch)                                                                   \
   X(graph_exec_destroy, cuGraphExecDestroy)                                                        \
   X(graph_destroy, cuGraphDestroy)                                                                 \
   X(stream_context, cuStreamGetCtx)                                                                \
+  X(stream_priority, cuStreamGetPriority)                                                          \
   X(memory_alloc, cuMemAlloc_v2)                                                                   \
   X(memory_free, cuMemFree_v2)                                                                     \
   X(copy_to_device, cuMemcpyHtoD_v2)                                                               \
@@ -53,18 +55,24 @@
   X(stream_destroy, cuStreamDestroy_v2)                                                            \
   X(stream_sync, cuStreamSynchronize)
 
-/* Some toolkits lack these three, or give their names to later versions. */
+/* Some toolkits lack these, or give their names to later versions. */
 typedef CUresult hk_cuda_load_fn(CUfunction function);
 typedef CUresult hk_cuda_param_fn(CUfunction function, size_t index, size_t *out_offset,
                                   size_t *out_size);
 typedef CUresult hk_cuda_elapsed_fn(float *out_milliseconds, CUevent start, CUevent end);
+typedef struct hk_cuda_edge {
+  unsigned char from_port, to_port, type, reserved[5];
+} hk_cuda_edge;
+typedef CUresult hk_cuda_edges_fn(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                  const hk_cuda_edge *edges, size_t count);
 
-/* These are NULL if the driver lacks them. The first two came with CUDA 12.4. Only the sentinels of
- * context.c need the third, and only the profiler needs events. */
+/* These are NULL if the driver lacks them. The first two came with CUDA 12.4, and kinds of edges
+ * with 12.3. Only the sentinels of context.c need the third, and only the profiler needs events. */
 #define HK_CUDA_OPTIONAL_SYMBOLS(X)                                                                \
   X(function_load, "cuFuncLoad", hk_cuda_load_fn)                                                  \
   X(export_table, "cuGetExportTable", __typeof__(cuGetExportTable))                                \
   X(function_param, "cuFuncGetParamInfo", hk_cuda_param_fn)                                        \
+  X(graph_add_edges, "cuGraphAddDependencies_v2", hk_cuda_edges_fn)                                \
   X(pointer_attribute, "cuPointerGetAttribute", __typeof__(cuPointerGetAttribute))                 \
   X(event_create, "cuEventCreate", __typeof__(cuEventCreate))                                      \
   X(event_record, "cuEventRecord", __typeof__(cuEventRecord))                                      \

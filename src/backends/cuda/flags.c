@@ -85,7 +85,7 @@ hk_status hk_cuda_flags_normalise(const hk_request *request, hk_strings *storage
   return failed ? hk_fail_memory() : HK_OK;
 }
 
-static bool is_relocatable(const hk_request *request) {
+bool hk_cuda_is_relocatable(const hk_request *request) {
   bool found = false;
   const char *value;
   for (size_t i = 0; i < request->flag_count; i++) {
@@ -98,18 +98,26 @@ static bool is_relocatable(const hk_request *request) {
   return found;
 }
 
+bool hk_cuda_makes_ptx(const hk_cuda_device *device, const hk_request *request) {
+  const char *architecture = hk_cuda_architecture_flag(request);
+  return device->wants_ptx || (architecture && !hk_starts_with(architecture, "sm_"));
+}
+
+int hk_cuda_capability_for(const hk_cuda_device *device, const hk_request *request) {
+  const char *named = hk_cuda_architecture_flag(request);
+  const char *number = named ? strchr(named, '_') : NULL;
+  return number ? (int)strtol(number + 1, NULL, 10) : device->capability;
+}
+
 /* The driver links PTX by itself. */
 bool hk_cuda_needs_linker(const hk_cuda_device *device, const hk_request *request) {
   if (request->link_count || request->format != HK_FORMAT_SOURCE)
     return request->link_count != 0;
-  const char *architecture = hk_cuda_architecture_flag(request);
-  bool makes_ptx = device->wants_ptx || (architecture && !hk_starts_with(architecture, "sm_"));
-  return hk_cuda_wants_lto(request) || (is_relocatable(request) && !makes_ptx);
+  return hk_cuda_wants_lto(request) ||
+         (hk_cuda_is_relocatable(request) && !hk_cuda_makes_ptx(device, request));
 }
 
 hk_cuda_choice *hk_cuda_choice_for(const hk_cuda_device *device, const hk_request *request) {
-  const char *named = hk_cuda_architecture_flag(request);
-  const char *number = named ? strchr(named, '_') : NULL;
-  int capability = number ? (int)strtol(number + 1, NULL, 10) : device->capability;
+  int capability = hk_cuda_capability_for(device, request);
   return device->choices[hk_cuda_release_for(device->driver_version, capability)];
 }

@@ -54,7 +54,12 @@ static inline bool hk_cuda_wants_lto(const hk_request *request) {
   return hk_cuda_has_flag(request, "--dlink-time-opt", "-dlto");
 }
 
+bool hk_cuda_is_relocatable(const hk_request *request);
+
 struct hk_cuda_device;
+bool hk_cuda_makes_ptx(const struct hk_cuda_device *device, const hk_request *request);
+/* The device's, unless a flag names another architecture. */
+int hk_cuda_capability_for(const struct hk_cuda_device *device, const hk_request *request);
 bool hk_cuda_needs_linker(const struct hk_cuda_device *device, const hk_request *request);
 
 static inline bool hk_cuda_has_source(const hk_request *request) {

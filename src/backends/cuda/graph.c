@@ -1,18 +1,26 @@
-/* The graphs of batches: chains of kernel nodes. They are built node by node, because a stream
+/* The graphs of batches. They are built node by node, because a stream
  * capture would disturb the stream. */
 #include "backends/common/optional.h"
 
 #include <stdlib.h>
 
-#include "backends/cuda/device.h"
+#include "backends/cuda/attributes.h"
 #include "sync/thread.h"
 
-typedef struct chain {
+typedef struct node {
+  CUgraphNode handle;
+  hk_cuda_node_kind kind;
+  bool waits_first;
+} node;
+
+typedef struct graph_state {
   hk_cuda_device *device;
   CUgraph graph; /* kept, because an update of `exec` names one of its nodes */
   CUgraphExec exec;
-  CUgraphNode nodes[];
-} chain;
+  bool is_chain, has_priorities;
+  size_t count;
+  node nodes[];
+} graph_state;
 
 static uintptr_t queue_of(void *stream) {
   return stream == CU_STREAM_PER_THREAD ? (uintptr_t)&hk_local : (uintptr_t)stream;
@@ -47,11 +55,12 @@ static hk_status end(hk_device *base, int saved) {
                        "restore the caller's context");
 }
 
-static bool create(hk_device *base, size_t count, void **out) {
-  chain *self = *out = calloc(1, sizeof *self + count * sizeof(CUgraphNode));
+static bool create(hk_device *base, size_t count, bool is_chain, void **out) {
+  graph_state *self = *out = calloc(1, sizeof *self + count * sizeof(node));
   if (!self)
     return false;
   self->device = hk_cuda_device_of(base);
+  self->is_chain = is_chain;
   CUgraph graph;
   if (self->device->driver->graph_create(&graph, 0))
     return false;
@@ -59,44 +68,110 @@ static bool create(hk_device *base, size_t count, void **out) {
   return true;
 }
 
+static CUDA_KERNEL_NODE_PARAMS params_of(const hk_function *function, const CUlaunchConfig *shape,
+                                         void *const *args) {
+  return (CUDA_KERNEL_NODE_PARAMS){
+      .func = ((const hk_cuda_kernel *)function->state)->function,
+      .gridDimX = shape->gridDimX,
+      .gridDimY = shape->gridDimY,
+      .gridDimZ = shape->gridDimZ,
+      .blockDimX = shape->blockDimX,
+      .blockDimY = shape->blockDimY,
+      .blockDimZ = shape->blockDimZ,
+      .sharedMemBytes = shape->sharedMemBytes,
+      .kernelParams = (void **)args,
+  };
+}
+
+/* Whether `to` may start before `from` has ended. A plain edge is always right.
+ *
+ * A kernel that the caller has flagged may rely on all but its predecessor having ended, and need
+ * not wait at all. A kernel that waits first lets its successor start at once, and waits only for
+ * its predecessor. So the two kinds never overlap with each other. Among lanes, blocks that only
+ * wait would take the room of blocks that could run. */
+static bool may_overlap(const graph_state *self, const node *from, const node *to) {
+  if (!self->device->driver->graph_add_edges || from->kind.is_cooperative ||
+      to->kind.is_cooperative)
+    return false;
+  if (!to->waits_first)
+    return to->kind.is_programmatic && !from->waits_first;
+  return (to->kind.is_programmatic || self->is_chain) &&
+         (from->waits_first || !from->kind.is_programmatic);
+}
+
+static bool add(void *graph, const hk_function *function, const hk_launch_config *config,
+                const hk_extras *extras, void *const *args, const size_t *after,
+                size_t after_count) {
+  graph_state *self = graph;
+  const hk_cuda_driver *driver = self->device->driver;
+  hk_cuda_kernel *kernel = function->state;
+  CUlaunchConfig shape;
+  hk_cuda_attribute_list attributes;
+  if (hk_cuda_shape(function, config, &shape) ||
+      hk_cuda_attributes_gather(self->device, config->flags, extras, &attributes) ||
+      !hk_cuda_node_can_launch(kernel, &shape, &attributes))
+    return false;
+  node *added = &self->nodes[self->count++];
+  *added = (node){.kind = hk_cuda_node_kind_of(&attributes), .waits_first = kernel->waits_first};
+  self->has_priorities |= added->kind.has_priority;
+
+  CUgraphNode earlier[after_count + 1];
+  for (size_t i = 0; i < after_count; i++)
+    earlier[i] = self->nodes[after[i]].handle;
+  bool overlaps = after_count == 1 && may_overlap(self, &self->nodes[*after], added);
+  size_t plain = overlaps ? 0 : after_count;
+  const CUDA_KERNEL_NODE_PARAMS params = params_of(function, &shape, args);
+  static const hk_cuda_edge programmatic = {.from_port = 1, .type = 1};
+  return !driver->graph_add_kernel(&added->handle, self->graph, plain ? earlier : NULL, plain,
+                                   &params) &&
+         hk_cuda_node_set_attributes(driver, added->handle, &attributes) &&
+         (!overlaps ||
+          !driver->graph_add_edges(self->graph, earlier, &added->handle, &programmatic, 1));
+}
+
 static bool set(void *graph, size_t index, const hk_function *function,
                 const hk_launch_config *config, void *const *args) {
-  chain *self = graph;
-  const hk_cuda_driver *driver = self->device->driver;
+  graph_state *self = graph;
   CUlaunchConfig shape;
   if (hk_cuda_shape(function, config, &shape))
     return false;
-  const CUDA_KERNEL_NODE_PARAMS node = {
-      .func = ((const hk_cuda_kernel *)function->state)->function,
-      .gridDimX = shape.gridDimX,
-      .gridDimY = shape.gridDimY,
-      .gridDimZ = shape.gridDimZ,
-      .blockDimX = shape.blockDimX,
-      .blockDimY = shape.blockDimY,
-      .blockDimZ = shape.blockDimZ,
-      .sharedMemBytes = shape.sharedMemBytes,
-      .kernelParams = (void **)args,
-  };
-  if (self->exec)
-    return !driver->graph_set_kernel(self->exec, self->nodes[index], &node);
-  return !driver->graph_add_kernel(&self->nodes[index], self->graph,
-                                   index ? &self->nodes[index - 1] : NULL, index ? 1 : 0, &node);
+  const CUDA_KERNEL_NODE_PARAMS params = params_of(function, &shape, args);
+  return !self->device->driver->graph_set_kernel(self->exec, self->nodes[index].handle, &params);
+}
+
+/* A graph runs either all nodes at the stream's priority, or each at its own. */
+static bool inherit_priority(const graph_state *self, CUstream stream) {
+  const hk_cuda_driver *driver = self->device->driver;
+  CUlaunchAttributeValue value = {0};
+  CUresult result = driver->stream_priority(stream, &value.priority);
+  for (size_t i = 0; i < self->count && !result; i++)
+    if (!self->nodes[i].kind.has_priority)
+      result =
+          driver->graph_set_attribute(self->nodes[i].handle, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
+  return !result;
+}
+
+static bool instantiate(graph_state *self, CUstream stream) {
+  CUgraphExec exec;
+  if ((self->has_priorities && !inherit_priority(self, stream)) ||
+      self->device->driver->graph_instantiate(
+          &exec, self->graph,
+          self->has_priorities ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0))
+    return false;
+  self->exec = exec;
+  return true;
 }
 
 static bool launch(void *graph, void *stream) {
-  chain *self = graph;
-  const hk_cuda_driver *driver = self->device->driver;
-  CUgraphExec exec = self->exec;
-  if (!exec && driver->graph_instantiate(&exec, self->graph, 0))
-    return false;
-  self->exec = exec;
-  return !driver->graph_launch(exec, stream);
+  graph_state *self = graph;
+  return (self->exec || instantiate(self, stream)) &&
+         !self->device->driver->graph_launch(self->exec, stream);
 }
 
 /* The driver lets queued launches finish. A dead context's graphs are not touched, since their
  * addresses may be another's by now. Nobody could act on a failure here. */
 static void destroy(void *graph) {
-  chain *self = graph;
+  graph_state *self = graph;
   const hk_cuda_driver *driver = self->device->driver;
   CUstreamCaptureMode mode;
   if (self->graph && !hk_cuda_enter(self->device, &mode)) {
@@ -110,9 +185,11 @@ static void destroy(void *graph) {
 }
 
 const hk_graph_ops hk_cuda_graphs = {.queue_of = queue_of,
+                                     .describe = hk_cuda_node_describe,
                                      .begin = begin,
                                      .end = end,
                                      .create = create,
+                                     .add = add,
                                      .set = set,
                                      .launch = launch,
                                      .destroy = destroy};

@@ -6,6 +6,7 @@
 #include "backends/cuda/build.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/flags.h"
+#include "backends/cuda/overlap.h"
 #include "base/strings.h"
 
 /* The options that name no file, without their dashes and values. */
@@ -218,8 +219,13 @@ static hk_status list_for_tools(const hk_cuda_device *device, const hk_request *
   hk_cuda_installation nvrtc = {0};
   bool has_source = hk_cuda_has_source(request), links = hk_cuda_needs_linker(device, request);
   bool wants_headers = may_include(request, out);
+  hk_cuda_linking linking = links ? HK_CUDA_MUST_LINK : HK_CUDA_NO_LINK;
+  if (hk_cuda_wants_overlap(device, request)) {
+    hk_strings_add(&out->recipe, HK_CUDA_OVERLAP_RECIPE);
+    linking = hk_cuda_makes_ptx(device, request) ? HK_CUDA_NO_LINK : HK_CUDA_MAY_LINK;
+  }
   if (!status)
-    status = hk_cuda_identify(has_source, links, hk_cuda_choice_for(device, request), toolchains,
+    status = hk_cuda_identify(has_source, linking, hk_cuda_choice_for(device, request), toolchains,
                               out, wants_headers || (has_source && links) ? &nvrtc : NULL);
   if (!status && wants_headers && nvrtc.version)
     status = add_system_places(&nvrtc, out);

@@ -1,20 +1,12 @@
 /* Launches with attributes: clusters, cooperative and programmatic ones, and the caller's own. */
 #include <hkcache/cuda.h>
 
-#include "backends/cuda/device.h"
+#include "backends/cuda/attributes.h"
 
-#define OWN_ATTRIBUTES 3
-#define MAX_GIVEN_ATTRIBUTES 64
-#define HOPPER 90 /* the first architecture with clusters and programmatic launches */
 #define PORTABLE_CLUSTER_BLOCKS 8
 
-typedef struct attribute_list {
-  unsigned count;
-  CUlaunchAttribute items[OWN_ATTRIBUTES + MAX_GIVEN_ATTRIBUTES];
-} attribute_list;
-
-static const CUlaunchAttributeValue *find(const CUlaunchAttribute *items, size_t count,
-                                          CUlaunchAttributeID id) {
+const CUlaunchAttributeValue *hk_cuda_attribute_find(const CUlaunchAttribute *items, size_t count,
+                                                     CUlaunchAttributeID id) {
   for (size_t i = 0; i < count; i++)
     if (items[i].id == id)
       return &items[i].value;
@@ -30,12 +22,12 @@ static unsigned cluster_blocks(const CUlaunchAttributeValue *value) {
              : blocks;
 }
 
-static hk_status add_given(const hk_cuda_attributes *given, attribute_list *list) {
+static hk_status add_given(const hk_cuda_attributes *given, hk_cuda_attribute_list *list) {
   if (given->count && !given->attributes)
     return hk_fail(HK_ERROR_INVALID, "`attributes` is NULL, but their count is %zu", given->count);
-  if (given->count > MAX_GIVEN_ATTRIBUTES)
+  if (given->count > HK_CUDA_MAX_GIVEN_ATTRIBUTES)
     return hk_fail(HK_ERROR_LIMIT, "%zu launch attributes are more than the limit of %d",
-                   given->count, MAX_GIVEN_ATTRIBUTES);
+                   given->count, HK_CUDA_MAX_GIVEN_ATTRIBUTES);
   while (list->count < given->count) {
     list->items[list->count] = given->attributes[list->count];
     list->count++;
@@ -44,8 +36,9 @@ static hk_status add_given(const hk_cuda_attributes *given, attribute_list *list
 }
 
 /* An attribute may come only once, as the driver does not say which of two values it takes. */
-static hk_status add_own(attribute_list *list, CUlaunchAttribute attribute, const char *origin) {
-  if (find(list->items, list->count, attribute.id))
+static hk_status add_own(hk_cuda_attribute_list *list, CUlaunchAttribute attribute,
+                         const char *origin) {
+  if (hk_cuda_attribute_find(list->items, list->count, attribute.id))
     return hk_fail(HK_ERROR_INVALID,
                    "%s and one of the hk_cuda_attributes set the same attribute; remove one",
                    origin);
@@ -54,24 +47,25 @@ static hk_status add_own(attribute_list *list, CUlaunchAttribute attribute, cons
 }
 
 static hk_status add_cluster(const hk_cuda_device *device, const hk_cuda_cluster *cluster,
-                             attribute_list *list) {
+                             hk_cuda_attribute_list *list) {
   CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
   attribute.value.clusterDim.x = hk_cuda_at_least_one(cluster->blocks[0]);
   attribute.value.clusterDim.y = hk_cuda_at_least_one(cluster->blocks[1]);
   attribute.value.clusterDim.z = hk_cuda_at_least_one(cluster->blocks[2]);
-  if (device->capability >= HOPPER)
+  if (device->capability >= HK_CUDA_HOPPER)
     return add_own(list, attribute, "hk_cuda_cluster");
   if (cluster_blocks(&attribute.value) == 1)
     return HK_OK;
   return hk_fail(HK_ERROR_UNAVAILABLE,
                  "clusters need sm_%d or later, and the device is sm_%d; remove hk_cuda_cluster",
-                 HOPPER, device->capability);
+                 HK_CUDA_HOPPER, device->capability);
 }
 
-static hk_status gather(const hk_cuda_device *device, uint64_t flags, const hk_extras *extras,
-                        attribute_list *list) {
+hk_status hk_cuda_attributes_gather(const hk_cuda_device *device, uint64_t flags,
+                                    const hk_extras *extras, hk_cuda_attribute_list *list) {
   const hk_cuda_attributes *given = extras->of[HK_EXTENSION_CUDA_ATTRIBUTES];
   const hk_cuda_cluster *cluster = extras->of[HK_EXTENSION_CUDA_CLUSTER];
+  list->count = 0; /* the items are too large to clear on every launch */
   hk_status status = given ? add_given(given, list) : HK_OK;
   if (!status && cluster)
     status = add_cluster(device, cluster, list);
@@ -80,7 +74,7 @@ static hk_status gather(const hk_cuda_device *device, uint64_t flags, const hk_e
         list, (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1},
         "HK_LAUNCH_COOPERATIVE");
   /* The flag only permits an early start, so an older device may ignore it. */
-  if (!status && flags & HK_LAUNCH_PROGRAMMATIC && device->capability >= HOPPER)
+  if (!status && flags & HK_LAUNCH_PROGRAMMATIC && device->capability >= HK_CUDA_HOPPER)
     status =
         add_own(list,
                 (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -89,9 +83,9 @@ static hk_status gather(const hk_cuda_device *device, uint64_t flags, const hk_e
   return status;
 }
 
-static hk_status allow_cluster(hk_cuda_kernel *kernel, const attribute_list *list) {
+hk_status hk_cuda_allow_cluster(hk_cuda_kernel *kernel, const hk_cuda_attribute_list *list) {
   const CUlaunchAttributeValue *cluster =
-      find(list->items, list->count, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+      hk_cuda_attribute_find(list->items, list->count, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   if (!cluster || cluster_blocks(cluster) <= PORTABLE_CLUSTER_BLOCKS ||
       atomic_load(&kernel->allows_large_clusters))
     return HK_OK;
@@ -105,13 +99,12 @@ static hk_status allow_cluster(hk_cuda_kernel *kernel, const attribute_list *lis
 hk_status hk_cuda_launch_extended(const hk_function *function, const hk_launch_config *config,
                                   const hk_extras *extras, void *const *args) {
   hk_cuda_kernel *kernel = function->state;
-  attribute_list list;
-  list.count = 0; /* the items are too large to clear on every launch */
-  hk_status status = gather(kernel->device, config->flags, extras, &list);
+  hk_cuda_attribute_list list;
+  hk_status status = hk_cuda_attributes_gather(kernel->device, config->flags, extras, &list);
   if (!status && extras->is_empty)
     return HK_OK;
   if (!status)
-    status = allow_cluster(kernel, &list);
+    status = hk_cuda_allow_cluster(kernel, &list);
   if (status)
     return hk_cuda_name_failure(function, status);
   return hk_cuda_launch_with(function, config, args, list.items, list.count);
@@ -120,8 +113,8 @@ hk_status hk_cuda_launch_extended(const hk_function *function, const hk_launch_c
 /* ---- Explaining a launch that the driver rejected ---- */
 
 static hk_status diagnose_cluster(const CUlaunchConfig *launch, CUresult result) {
-  const CUlaunchAttributeValue *value =
-      find(launch->attrs, launch->numAttrs, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  const CUlaunchAttributeValue *value = hk_cuda_attribute_find(
+      launch->attrs, launch->numAttrs, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   if (!value)
     return result != CUDA_ERROR_INVALID_CLUSTER_SIZE
                ? HK_OK
@@ -147,12 +140,9 @@ static hk_status diagnose_cluster(const CUlaunchConfig *launch, CUresult result)
 static hk_status diagnose_cooperation(const hk_cuda_kernel *kernel, const CUlaunchConfig *launch) {
   hk_cuda_device *device = kernel->device;
   int threads = (int)(launch->blockDimX * launch->blockDimY * launch->blockDimZ);
-  int processors = 0, each = 0;
+  int each = 0;
   CUstreamCaptureMode mode;
-  CUresult result = device->driver->device_attribute(
-      &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device->handle);
-  if (!result)
-    result = hk_cuda_enter(device, &mode);
+  CUresult result = hk_cuda_enter(device, &mode);
   if (!result)
     result = hk_cuda_leave(
         device, mode,
@@ -163,7 +153,7 @@ static hk_status diagnose_cooperation(const hk_cuda_kernel *kernel, const CUlaun
                  "a cooperative grid of %llu blocks is too large: the device holds at most %d such "
                  "blocks at once; use a smaller grid",
                  (unsigned long long)launch->gridDimX * launch->gridDimY * launch->gridDimZ,
-                 processors * each);
+                 device->processors * each);
 }
 
 hk_status hk_cuda_diagnose_attributes(const hk_cuda_kernel *kernel, const CUlaunchConfig *launch,

@@ -434,3 +434,32 @@ hk_status hk_cuda_link(const hk_cuda_device *device, const hk_request *request, 
   hk_strings_free(&j.link_flags);
   return status;
 }
+
+hk_status hk_cuda_assemble(const hk_cuda_device *device, const hk_request *request,
+                           const hk_text *ptx, hk_build *build, hk_text *out) {
+  hk_build made = {0};
+  input only = {request->name, HK_LINKER_PTX, .bytes = {ptx->data, ptx->size}};
+  job j = {device,         request,         .accesses = build->accesses,
+           .build = &made, .inputs = &only, .input_count = 1};
+  hk_cuda_choice *choice = hk_cuda_choice_for(device, request);
+  hk_status status = hk_nvrtc_open(choice, &j.nvrtc);
+  if (!status)
+    status = hk_linker_open(choice, j.nvrtc, &j.linker);
+  if (!status)
+    status = choose_flags(&j);
+  if (!status && j.link_flags.failed)
+    status = hk_fail_memory();
+  if (!status) {
+    hk_nvrtc_enter();
+    status = run(&j);
+    hk_nvrtc_leave();
+  }
+  build->accesses = j.accesses;
+  build->accesses.is_complete &= !j.accesses.log.failed;
+  hk_text_puts(&build->log, hk_text_string(&made.log));
+  hk_text_free(&made.log);
+  *out = made.code;
+  hk_strings_free(&j.relocatable_flags);
+  hk_strings_free(&j.link_flags);
+  return !status && build->log.failed ? hk_fail_memory() : status;
+}

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/image.h"
+#include "backends/cuda/overlap.h"
 #include "base/file.h"
 #include "base/strings.h"
 
@@ -171,6 +172,8 @@ hk_status hk_cuda_load(hk_device *base, const hk_build *build, hk_function *func
   for (size_t i = 0; i < build->signature_count; i++) {
     if (build->signatures[i].problem)
       continue;
+    module->kernels[i].waits_first =
+        hk_ends_with(hk_text_string(&build->generated), HK_CUDA_OVERLAP_MARK);
     functions[i].launch = hk_cuda_launch;
     functions[i].state = &module->kernels[i];
   }

@@ -4,71 +4,15 @@
 #include <string.h>
 
 #include "backends/cuda/image.h"
+#include "backends/cuda/ptx_scanner.h"
 #include "base/error.h"
 
 #define MALFORMED "the PTX is malformed: "
 
-/* ---- Tokens: a word, a string, or one other character ---- */
-
-typedef struct scanner {
-  const char *at, *end;
-  hk_cuda_span token; /* empty at the end */
-} scanner;
-
-static bool is_digit(char c) {
-  return c >= '0' && c <= '9';
-}
-
-static bool is_letter(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$' || c == '%';
-}
-
-static bool comes_next(const scanner *s, const char *text) {
-  return (size_t)(s->end - s->at) >= strlen(text) && memcmp(s->at, text, strlen(text)) == 0;
-}
-
-static void skip_past(scanner *s, const char *text) {
-  const char *found = memmem(s->at, (size_t)(s->end - s->at), text, strlen(text));
-  s->at = found ? found + strlen(text) : s->end;
-}
-
-static void skip_blanks(scanner *s) {
-  while (s->at < s->end) {
-    if ((unsigned char)*s->at <= ' ') {
-      s->at++;
-    } else if (*s->at == '#' || comes_next(s, "//")) {
-      skip_past(s, "\n");
-    } else if (comes_next(s, "/*")) {
-      s->at += 2;
-      skip_past(s, "*/");
-    } else {
-      return;
-    }
-  }
-}
-
-/* A dot starts a new word, as in ".ptr.global". False at the end. */
-static bool advance(scanner *s) {
-  skip_blanks(s);
-  const char *start = s->at;
-  char first = (char)(s->at < s->end ? *s->at++ : 0);
-  if (first == '"')
-    skip_past(s, "\"");
-  else if (first == '.' || is_letter(first) || is_digit(first))
-    while (s->at < s->end && (is_letter(*s->at) || is_digit(*s->at)))
-      s->at++;
-  s->token = (hk_cuda_span){start, (size_t)(s->at - start)};
-  return s->token.size != 0;
-}
-
-static bool is(const scanner *s, const char *word) {
-  return s->token.size == strlen(word) && memcmp(s->token.data, word, s->token.size) == 0;
-}
-
 /* The decimal number that starts at `*at` in the token, which moves past it. It saturates. */
 static uint32_t take_number(hk_cuda_span token, size_t *at) {
   uint32_t number = 0;
-  for (; *at < token.size && is_digit(token.data[*at]); ++*at)
+  for (; *at < token.size && hk_ptx_is_digit(token.data[*at]); ++*at)
     number = number > HK_MAX_PARAM_BYTES ? number : 10 * number + (uint32_t)(token.data[*at] - '0');
   return number;
 }
@@ -83,7 +27,7 @@ typedef struct statement {
 } statement;
 
 typedef struct reader {
-  scanner scan;
+  hk_ptx_scanner scan;
   hk_cuda_image *image;
   statement now;
   size_t braces, parentheses;
@@ -112,12 +56,12 @@ static hk_status finish_statement(reader *r, bool defines) {
 }
 
 static hk_status read_outer_token(reader *r) {
-  scanner *s = &r->scan;
+  hk_ptx_scanner *s = &r->scan;
   statement *now = &r->now;
   char first = *s->token.data;
   if (first == '.')
-    now->in_target = is(s, ".target");
-  if (is(s, ".address_size") && advance(s) && !is(s, "64"))
+    now->in_target = hk_ptx_is(s, ".target");
+  if (hk_ptx_is(s, ".address_size") && hk_ptx_advance(s) && !hk_ptx_is(s, "64"))
     return hk_fail(HK_ERROR_COMPILE,
                    "the PTX does not have 64-bit addresses; build it for 64 bits");
   if (first == ';' && now->in_pragma)
@@ -128,18 +72,18 @@ static hk_status read_outer_token(reader *r) {
     return finish_statement(r, now->kind != OTHER);
   else if (first == '(' && now->kind == KERNEL && !now->symbol.params.data)
     now->symbol.params.data = s->at;
-  else if (is(s, ".entry") || is(s, ".func"))
-    now->kind = is(s, ".entry") ? KERNEL : FUNCTION;
-  else if (is(s, ".global") || is(s, ".const") || is(s, ".shared"))
+  else if (hk_ptx_is(s, ".entry") || hk_ptx_is(s, ".func"))
+    now->kind = hk_ptx_is(s, ".entry") ? KERNEL : FUNCTION;
+  else if (hk_ptx_is(s, ".global") || hk_ptx_is(s, ".const") || hk_ptx_is(s, ".shared"))
     now->kind = VARIABLE;
-  else if (is_letter(first) && now->in_target)
+  else if (hk_ptx_is_letter(first) && now->in_target)
     read_architecture(r);
-  else if (is_letter(first) && now->kind != OTHER && !now->symbol.name.data)
+  else if (hk_ptx_is_letter(first) && now->kind != OTHER && !now->symbol.name.data)
     now->symbol.name = s->token;
-  now->symbol.is_strong |= is(s, ".visible");
-  now->symbol.is_variable |= is(s, ".global");
-  now->is_extern |= is(s, ".extern");
-  now->in_pragma |= is(s, ".pragma");
+  now->symbol.is_strong |= hk_ptx_is(s, ".visible");
+  now->symbol.is_variable |= hk_ptx_is(s, ".global");
+  now->is_extern |= hk_ptx_is(s, ".extern");
+  now->in_pragma |= hk_ptx_is(s, ".pragma");
   return HK_OK;
 }
 
@@ -161,11 +105,11 @@ static hk_status read_token(reader *r) {
 hk_status hk_cuda_ptx_read(hk_cuda_image *image) {
   reader r = {.scan = {.at = image->code.data, .end = image->code.data + image->code.size},
               .image = image};
-  if (!advance(&r.scan) || !is(&r.scan, ".version"))
+  if (!hk_ptx_advance(&r.scan) || !hk_ptx_is(&r.scan, ".version"))
     return hk_fail(HK_ERROR_COMPILE,
                    "it is given as PTX, but does not start with .version; correct its format");
   hk_status status = HK_OK;
-  while (!status && advance(&r.scan))
+  while (!status && hk_ptx_advance(&r.scan))
     status = read_token(&r);
   if (status)
     return status;
@@ -186,24 +130,24 @@ typedef struct parameter {
 } parameter;
 
 /* Reads up to the next comma. False if no parameter is left. */
-static bool read_parameter(scanner *s, parameter *out) {
+static bool read_parameter(hk_ptx_scanner *s, parameter *out) {
   *out = (parameter){.elements = 1};
   bool found = false;
-  for (; advance(s) && !is(s, ","); found = true) {
+  for (; hk_ptx_advance(s) && !hk_ptx_is(s, ","); found = true) {
     hk_cuda_span token = s->token;
     size_t at = 2;
     uint32_t bits = take_number(token, &at);
     if (bits && at == token.size && token.data[0] == '.' && strchr("busf", token.data[1])) {
       out->letter = token.data[1];
       out->bits = bits;
-    } else if (is(s, "[") && advance(s)) {
+    } else if (hk_ptx_is(s, "[") && hk_ptx_advance(s)) {
       at = 0;
       uint64_t elements = (uint64_t)out->elements * take_number(s->token, &at);
       bool is_decimal = at == s->token.size && s->token.data[0] != '0';
       out->elements = is_decimal && elements <= HK_MAX_PARAM_BYTES ? (uint32_t)elements : 0;
       out->is_array = true;
     }
-    out->is_pointer |= is(s, ".ptr");
+    out->is_pointer |= hk_ptx_is(s, ".ptr");
   }
   return found;
 }
@@ -229,24 +173,24 @@ static uint32_t kinds_of(const parameter *p) {
 }
 
 uint32_t hk_cuda_ptx_kinds(const char *type) {
-  scanner s = {.at = type, .end = type + strlen(type)};
+  hk_ptx_scanner s = {.at = type, .end = type + strlen(type)};
   parameter p;
   return read_parameter(&s, &p) && size_of(&p) ? kinds_of(&p) : 0;
 }
 
 hk_status hk_cuda_ptx_params(hk_cuda_span params, const hk_declaration *declared,
                              hk_signature *out) {
-  const scanner start = {.at = params.data, .end = params.data + params.size};
+  const hk_ptx_scanner start = {.at = params.data, .end = params.data + params.size};
   parameter p;
   size_t count = 0;
-  for (scanner s = start; read_parameter(&s, &p); count++)
+  for (hk_ptx_scanner s = start; read_parameter(&s, &p); count++)
     if (!size_of(&p))
       return hk_signature_trust(out, declared);
   if (count > HK_MAX_PARAMS)
     return hk_signature_refuse(out, "the kernel has more than %d parameters; pass a struct",
                                HK_MAX_PARAMS);
   hk_status status = HK_OK;
-  for (scanner s = start; !status && read_parameter(&s, &p);) {
+  for (hk_ptx_scanner s = start; !status && read_parameter(&s, &p);) {
     char type[32];
     snprintf(type, sizeof type, p.is_array ? ".%c%u[%u]" : ".%c%u", p.letter, p.bits, p.elements);
     status = hk_signature_reveal(out, declared, kinds_of(&p), size_of(&p), type);

@@ -408,6 +408,15 @@ hk_status hk_cuda_signatures_read(const hk_nvrtc *nvrtc, nvrtcProgram program,
   return status;
 }
 
+void hk_cuda_signatures_forget(hk_build *build) {
+  for (size_t i = 0; i < build->signature_count; i++) {
+    if (!build->signatures[i].problem) {
+      hk_signature_free(&build->signatures[i]);
+      build->signatures[i] = (hk_signature){0};
+    }
+  }
+}
+
 static const char *find_in(const char *line, const char *end, const char *text) {
   return memmem(line, (size_t)(end - line), text, strlen(text));
 }

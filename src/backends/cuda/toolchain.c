@@ -303,7 +303,7 @@ static hk_status add_tool(search *s, hk_toolchain_cache *toolchains, hk_inputs *
   return status ? status : hk_inputs_status(inputs);
 }
 
-hk_status hk_cuda_identify(bool compiles, bool links, hk_cuda_choice *choice,
+hk_status hk_cuda_identify(bool compiles, hk_cuda_linking links, hk_cuda_choice *choice,
                            hk_toolchain_cache *toolchains, hk_inputs *inputs,
                            hk_cuda_installation *out_nvrtc) {
   search searches[] = {
@@ -319,7 +319,7 @@ hk_status hk_cuda_identify(bool compiles, bool links, hk_cuda_choice *choice,
   for (size_t i = compiles ? 0 : 1; i < (links ? 2 : 1) && !status; i++) {
     size_t before = inputs->toolchain.count;
     status = add_tool(&searches[i], toolchains, inputs);
-    if (!status && inputs->toolchain.count == before) {
+    if (!status && inputs->toolchain.count == before && (i == 0 || links == HK_CUDA_MUST_LINK)) {
       hk_strings_free(&inputs->toolchain);
       break;
     }

@@ -4,6 +4,7 @@
 #define HK_TESTS_CUDA_DOUBLE_CONTROL_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* The tests of all backends include this too, and must build without the toolkit. */
 #if HK_WITH_CUDA
@@ -28,6 +29,7 @@
 
 /* What the double reports of every device and kernel. */
 enum { DOUBLE_PROCESSORS = 4, DOUBLE_THREADS_A_PROCESSOR = 2048, DOUBLE_REGISTERS = 24 };
+enum { DOUBLE_STREAM_PRIORITY = -2 };
 
 typedef struct double_settings {
   int init_result;     /* what cuInit answers */
@@ -54,6 +56,15 @@ typedef struct double_launch {
   unsigned char argument[256];
 } double_launch;
 
+/* What the double notes of the first DOUBLE_NODES nodes of a graph that is built node by node. */
+enum { DOUBLE_NODES = 64 };
+typedef struct double_node {
+  unsigned long long follows; /* a bit for each node that it depends on, directly or not */
+  unsigned attributes;        /* a bit for the id of each that was set */
+  int priority;
+  bool has_programmatic_edge;
+} double_node;
+
 typedef struct double_state {
   double_settings settings;
   long launches, loads, unloads, modules, allocations, events;
@@ -64,6 +75,8 @@ typedef struct double_state {
   unsigned long long trail;  /* a digest of the kernels, sizes and order of all launches */
   int retains[DOUBLE_DEVICES];
   double_launch last;
+  size_t last_node_count; /* of the graph that was launched last */
+  double_node last_nodes[DOUBLE_NODES];
   /* Calls that a real driver may refuse, or may carry out on something else. */
   long misuses;
   const char *last_misuse;

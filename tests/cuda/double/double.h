@@ -72,6 +72,7 @@ typedef struct work {
   unsigned long serial;
   CUdeviceptr out;
   unsigned long long digest; /* of a node, for the trail */
+  double_node node;
 } work;
 
 extern double_state double_control;

@@ -50,7 +50,9 @@ static CUresult describe(const object *graph, const CUDA_KERNEL_NODE_PARAMS *nod
                                 .shared_bytes = node->sharedMemBytes};
   if (!double_fits(&launch, function) || node->extra || !node->kernelParams)
     return CUDA_ERROR_INVALID_VALUE;
+  double_node notes = out->node;
   *out = double_work(function, node->kernelParams);
+  out->node = notes;
   out->digest = double_digest(&launch, function, node->kernelParams);
   return CUDA_SUCCESS;
 }
@@ -59,16 +61,72 @@ static CUgraphNode handle_of(unsigned long serial, size_t index) {
   return (CUgraphNode)(serial << NODE_BITS | index);
 }
 
+/* NULL unless it is a node of a live graph that is not executable. */
+static work *find_node(CUgraphNode handle) {
+  size_t index = (uintptr_t)handle & ((1U << NODE_BITS) - 1);
+  for (object *graph = double_objects(GRAPH); graph; graph = graph->next)
+    if (graph->live && handle == handle_of(graph->serial, index) && index < graph->size)
+      return graph->as_graph.origin ? NULL : (work *)graph->bytes + index;
+  return NULL;
+}
+
+static CUresult follow(const object *graph, CUgraphNode handle, work *item) {
+  size_t index = (uintptr_t)handle & ((1U << NODE_BITS) - 1);
+  if (handle != handle_of(graph->serial, index) || index >= graph->size)
+    return double_misuse(CUDA_ERROR_INVALID_VALUE, "a node follows one of another graph");
+  if (index < DOUBLE_NODES)
+    item->node.follows |= 1ULL << index | ((const work *)graph->bytes)[index].node.follows;
+  return CUDA_SUCCESS;
+}
+
 static CUresult add(object *graph, const CUgraphNode *after, size_t count,
                     const CUDA_KERNEL_NODE_PARAMS *node, CUgraphNode *out) {
   if (!double_is(graph, GRAPH) || graph->as_graph.origin)
     return double_misuse(CUDA_ERROR_INVALID_VALUE, "added a node to a dead or executable graph");
-  if (count != (graph->size > 0) || (count && *after != handle_of(graph->serial, graph->size - 1)))
-    return double_misuse(CUDA_ERROR_INVALID_VALUE, "a node does not follow the one before it");
   work item = {0};
   CUresult result = describe(graph, node, &item);
+  for (size_t i = 0; i < count && !result; i++)
+    result = follow(graph, after[i], &item);
   *out = handle_of(graph->serial, graph->size);
   return result ? result : double_append(graph, item);
+}
+
+static CUresult add_programmatic_edge(const object *graph, CUgraphNode from, CUgraphNode to,
+                                      const unsigned char *edge) {
+  work *item = find_node(to);
+  if (!item || memcmp(edge, (const unsigned char[8]){1, 0, 1}, 8) != 0)
+    return double_misuse(CUDA_ERROR_INVALID_VALUE, "added an edge that is not programmatic");
+  item->node.has_programmatic_edge = true;
+  return follow(graph, from, item);
+}
+
+/* Headers before CUDA 12.3 lack it, so it gets its name here. */
+CUresult double_add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                          const void *edges, size_t count) __asm__("cuGraphAddDependencies_v2");
+CUresult double_add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                          const void *edges, size_t count) {
+  LOCKED(count == 1 ? add_programmatic_edge((object *)graph, *from, *to, edges)
+                    : CUDA_ERROR_NOT_SUPPORTED);
+}
+
+static CUresult set_attribute(work *item, unsigned id, const CUkernelNodeAttrValue *value) {
+  if (!item || id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION || id >= 32)
+    return double_misuse(CUDA_ERROR_INVALID_VALUE, "set an attribute that no node has");
+  item->node.attributes |= 1U << id;
+  if (id == CU_LAUNCH_ATTRIBUTE_PRIORITY)
+    item->node.priority = value->priority;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr,
+                                       const CUkernelNodeAttrValue *value) {
+  LOCKED(set_attribute(find_node(hNode), attr, value));
+}
+
+CUresult cuStreamGetPriority(CUstream hStream, int *priority) {
+  object *stream, *context;
+  *priority = DOUBLE_STREAM_PRIORITY;
+  LOCKED(double_find_stream(hStream, &stream, &context));
 }
 
 CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph,

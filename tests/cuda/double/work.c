@@ -78,19 +78,23 @@ CUresult double_copy_graph(const object *list, object **out) {
   return result;
 }
 
-static CUresult instantiate(const object *graph, object **out) {
+static CUresult instantiate(const object *graph, bool has_priorities, object **out) {
   if (!double_is(graph, GRAPH) || graph->as_graph.origin)
     return double_misuse(CUDA_ERROR_INVALID_VALUE, "instantiated a dead or executable graph");
   CUresult result = double_copy_graph(graph, out);
   if (result)
     return result;
   (*out)->as_graph.origin = graph;
+  for (size_t i = 0; !has_priorities && i < graph->size; i++)
+    ((work *)(*out)->bytes)[i].node.priority = DOUBLE_STREAM_PRIORITY;
   return graph->context ? double_disturb_captures() : CUDA_SUCCESS;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
                                      unsigned long long flags) {
-  LOCKED(flags ? CUDA_ERROR_NOT_SUPPORTED : instantiate((object *)hGraph, (object **)phGraphExec));
+  LOCKED(flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY
+             ? CUDA_ERROR_NOT_SUPPORTED
+             : instantiate((object *)hGraph, flags, (object **)phGraphExec));
 }
 
 static CUresult check_replay(const object *graph, CUstream handle) {
@@ -110,6 +114,9 @@ static CUresult replay(const object *graph, CUstream stream) {
   CUresult result = check_replay(graph, stream);
   for (size_t i = 0; !result && graph->context && i < graph->size; i++)
     double_leave_trail(items[i].digest);
+  for (size_t i = 0; !result && i < graph->size && i < DOUBLE_NODES; i++)
+    double_control.last_nodes[i] = items[i].node;
+  double_control.last_node_count = result ? 0 : graph->size;
   for (size_t i = 0; !result && i < graph->size; i++)
     result = is_loaded(&items[i])
                  ? enqueue(items[i])

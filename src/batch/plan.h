@@ -1,0 +1,36 @@
+/* Deciding which launches of a submit go through which graphs.
+ *
+ * Launches that no graph can hold divide a batch into runs. A run that repeats with much the same
+ * arguments is one graph, and so is one that is submitted while the device is still busy. Any other
+ * is cut into pieces that grow longer, so that the device works on one piece while the next is
+ * updated. The cuts lie at fixed positions, so runs that are much alike share most of their pieces.
+ * A piece that is not worth a graph is halved, and what is left over is launched directly.
+ *
+ * A plan rests on hashes and estimates, and only decides speed. hk_graph_acquire compares keys. */
+#ifndef HK_BATCH_PLAN_H
+#define HK_BATCH_PLAN_H
+
+#include "batch/graph_cache.h"
+
+typedef struct hk_plan {
+  /* One item for each launch, and one more in `sums`. */
+  hk_graph_node *nodes;
+  hk_batch_launch **launches;
+  uint64_t *sums; /* of the hashes of all earlier nodes, so a piece's hash is a difference */
+  size_t capacity;
+
+  hk_piece *pieces; /* in order; the launches between them are direct */
+  size_t piece_count;
+  bool has_changes; /* some run has changed more than a little */
+
+  uintptr_t likeness; /* a hash of the step's first kernel and its length */
+  size_t fruitless;   /* how many like steps in a row have had no pieces */
+} hk_plan;
+
+/* Fills the batch's plan. Without memory, that has no pieces. */
+void hk_plan_make(hk_batch *batch, uintptr_t queue);
+/* Call it when the last launch has been queued. */
+void hk_plan_end(const hk_plan *plan);
+void hk_plan_free(hk_plan *plan);
+
+#endif
