@@ -7,6 +7,7 @@
 #include "observe/counters.h"
 #include "observe/miss_info.h"
 #include "sync/lock.h"
+#include "sync/workers.h"
 
 static hk_status read_note(void *owner, const hk_digest *name, hk_text *out, bool *out_found) {
   hk_store *store = owner;
@@ -181,17 +182,25 @@ static bool find_rejected(void *user) {
   return false;
 }
 
-/* A rebuild compiles whatever other machines do, so it waits only for a local claim. */
-static hk_claim *fetch_or_claim(search *s, bool rebuild) {
+/* A rebuild compiles whatever other machines do, so it waits only for a local claim. A worker waits
+ * for its turn before it takes a server's claim, so that other machines do not wait for that too.
+ */
+static hk_status fetch_or_claim(search *s, bool rebuild, hk_claim **out) {
   const hk_store_operations *operations = s->store->operations;
+  *out = NULL;
   if (rebuild && !(operations->is_local && operations->claim)) {
     (void)find_rejected(s);
-    return NULL;
+    return HK_OK;
   }
-  if ((!operations->is_local && fetch(s, false)) || !operations->claim)
-    return NULL;
-  return HK_UNLOCKED(operations)
-      ->claim(s->store, &s->key, rebuild ? find_rejected : fetch_again, s);
+  hk_status status = HK_OK;
+  if (!operations->is_local) {
+    hk_worker_report_fetch(fetch(s, false));
+    status = s->found ? HK_OK : hk_worker_begin_turn();
+  }
+  if (!status && !s->found && operations->claim)
+    *out =
+        HK_UNLOCKED(operations)->claim(s->store, &s->key, rebuild ? find_rejected : fetch_again, s);
+  return status;
 }
 
 /* ---- Writing ---- */
@@ -239,6 +248,12 @@ static void write_and_release(const search *s, bool writes, hk_claim *claim) {
 
 /* ---- The walk ---- */
 
+static hk_status compile_in_turn(hk_tiers *tiers, hk_keyed_request *keyed, hk_build *out,
+                                 hk_origin *out_origin) {
+  hk_status status = hk_worker_begin_turn();
+  return status ? status : hk_tiers_compile_and_confirm(tiers, keyed, out, out_origin);
+}
+
 /* Gets the build from `store`, from a later store or from the compiler. Each store that lacks it is
  * claimed on the way there and written on the way back, so a server's hit is copied to the
  * directory. */
@@ -250,25 +265,36 @@ static hk_status obtain_from(hk_tiers *tiers, hk_store *store, hk_keyed_request 
   if (!store && !rebuild && fetch_for_wanted(tiers, false, keyed, out))
     return HK_OK;
   if (!store)
-    return hk_tiers_compile_and_confirm(tiers, keyed, out, out_origin);
+    return compile_in_turn(tiers, keyed, out, out_origin);
   search s = {tiers, store, keyed, out, keyed->key, false};
-  hk_claim *claim = fetch_or_claim(&s, rebuild);
-  hk_status status =
-      s.found ? HK_OK : obtain_from(tiers, store->next, keyed, rebuild, out, out_origin);
+  hk_claim *claim;
+  hk_status status = fetch_or_claim(&s, rebuild, &claim);
+  if (!status && !s.found)
+    status = obtain_from(tiers, store->next, keyed, rebuild, out, out_origin);
   write_and_release(&s, !s.found && !status && *out_origin != HK_ORIGIN_UNSURE, claim);
   return status;
 }
 
-hk_status hk_tiers_obtain(hk_tiers *tiers, hk_keyed_request *keyed, bool rebuild, hk_build *out,
-                          hk_origin *out_origin) {
-  HK_ASSERT_UNLOCKED();
-  *out_origin = HK_ORIGIN_STORE;
+static hk_status obtain(hk_tiers *tiers, hk_keyed_request *keyed, bool rebuild, hk_build *out,
+                        hk_origin *out_origin) {
   if (!hk_keyed_has_compiler(keyed))
     return hk_tiers_obtain_without_compiler(tiers, keyed, rebuild, out, out_origin);
   if (hk_keyed_untracked(keyed))
-    return hk_tiers_compile_and_confirm(tiers, keyed, out, out_origin);
+    return compile_in_turn(tiers, keyed, out, out_origin);
   if (!rebuild && (fetch_from_any(tiers, true, keyed, keyed->key, false, out) ||
                    fetch_for_wanted(tiers, true, keyed, out)))
     return HK_OK;
   return obtain_from(tiers, tiers->stores.first, keyed, rebuild, out, out_origin);
+}
+
+/* A lookup by a generator leaves the turn to the lookup that called the generator. */
+hk_status hk_tiers_obtain(hk_tiers *tiers, hk_keyed_request *keyed, bool rebuild, hk_build *out,
+                          hk_origin *out_origin) {
+  HK_ASSERT_UNLOCKED();
+  *out_origin = HK_ORIGIN_STORE;
+  bool is_nested = hk_worker_has_turn();
+  hk_status status = obtain(tiers, keyed, rebuild, out, out_origin);
+  if (!is_nested)
+    hk_worker_end_turn();
+  return status;
 }

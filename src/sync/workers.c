@@ -14,6 +14,9 @@
 typedef struct hk_queue {
   hk_workers *owner; /* NULL once that is closed */
   size_t threads;
+  size_t surplus;  /* how many of the threads were added for fetching */
+  bool has_missed; /* the latest fetch did, so the surplus threads end after their tasks */
+  bool was_widened;
   hk_list tasks;
   hk_list link;
 } hk_queue;
@@ -24,8 +27,15 @@ typedef struct worker {
   hk_task *task;    /* the one that is running, or NULL */
   hk_flight flight; /* lasts until the thread has done its last task */
   clockid_t clock;  /* of its processor time */
+  bool has_turn, wants_turn;
   hk_list link;
 } worker;
+
+/* The threads of a queue that is fetching, and how often a wait for a turn looks for a holder that
+ * has begun to wait itself. */
+enum { FETCHING_THREADS = 16, THREADS_FOR_A_HIT = 3, TURN_POLL_MS = 20 };
+
+static pthread_cond_t turn_ended = PTHREAD_COND_INITIALIZER;
 
 static hk_list queues = HK_LIST_INIT(queues), at_work = HK_LIST_INIT(at_work);
 static atomic_bool is_exiting, was_used;
@@ -87,6 +97,7 @@ static void run_task_may_unlock(worker *self, hk_task *task) {
   task->run(task);
   hk_lock();
   self->task = NULL;
+  self->has_turn = false;
   finish_may_unlock(task, HK_TASK_RAN);
 }
 
@@ -98,15 +109,19 @@ static hk_status serve(void *argument) {
   hk_lock();
   hk_flight_begin(&self.flight, NULL);
   hk_list_append(&at_work, &self.link);
-  for (hk_task *task; (task = first_task(queue)) && !hk_callback_has_escaped();) {
+  bool is_spare = false;
+  for (hk_task *task; !is_spare && (task = first_task(queue)) && !hk_callback_has_escaped();) {
     if (is_exiting)
       abandon(task);
     else if (!queue->owner)
       finish_may_unlock(task, HK_TASK_CANCELLED);
     else
       run_task_may_unlock(&self, task);
+    is_spare = queue->surplus && queue->has_missed;
   }
-  if (first_task(queue))
+  if (queue->surplus)
+    queue->surplus--;
+  else if (first_task(queue))
     (void)add_thread(queue);
   if (--queue->threads == 0)
     free_queue(queue);
@@ -147,7 +162,7 @@ hk_status hk_workers_submit(hk_workers *workers, hk_task *task) {
     hk_list_init(&queue->tasks);
     hk_list_append(&queues, &queue->link);
   }
-  int error = queue->threads < workers->limit ? add_thread(queue) : 0;
+  int error = queue->threads - queue->surplus < workers->limit ? add_thread(queue) : 0;
   if (!queue->threads) {
     free_queue(queue);
     return hk_fail(HK_ERROR_LIMIT, "cannot start a thread (error %d); raise the process's limits",
@@ -224,6 +239,102 @@ void hk_workers_close(hk_workers *workers) {
     (void)hk_stack_run(HK_STACK_CALLS_BACK, close_queue, queue);
 }
 
+/* ---- Fetching, and turns to compile ---- */
+
+/* NULL on any other thread. */
+static worker *own_worker(void) {
+  HK_ASSERT_LOCKED();
+  HK_LIST_FOR_EACH (link, &at_work)
+    if (HK_CONTAINER(link, worker, link)->flight.owner == &hk_local)
+      return HK_CONTAINER(link, worker, link);
+  return NULL;
+}
+
+typedef struct turns {
+  size_t taken, wanted;
+} turns;
+
+/* A holder that waits for a flight does not count, because the flight's owner may need a turn. */
+static turns count_turns(const hk_queue *queue) {
+  turns count = {0};
+  HK_LIST_FOR_EACH (link, &at_work) {
+    const worker *w = HK_CONTAINER(link, worker, link);
+    count.taken += w->queue == queue && w->has_turn && !w->flight.owner->awaited;
+    count.wanted += w->queue == queue && w->wants_turn;
+  }
+  return count;
+}
+
+/* A lone hit among misses adds few threads, and a run of hits adds all in two round trips. None is
+ * added while compiles are behind. */
+void hk_worker_report_fetch(bool is_hit) {
+  if (!hk_local.is_worker)
+    return;
+  hk_lock();
+  worker *self = own_worker();
+  hk_queue *queue = self ? self->queue : NULL;
+  if (queue)
+    queue->has_missed = !is_hit;
+  bool widens = queue && is_hit && first_task(queue) && !count_turns(queue).wanted;
+  for (int i = 0; widens && i < THREADS_FOR_A_HIT && queue->threads < FETCHING_THREADS; i++) {
+    queue->was_widened = true;
+    queue->surplus += add_thread(queue) == 0;
+  }
+  hk_unlock();
+}
+
+static hk_status wait_for_turn_may_unlock(worker *self) {
+  const hk_queue *queue = self->queue;
+  for (bool has_waited = false; queue->was_widened; has_waited = true) {
+    if (!queue->owner || (is_exiting && has_waited))
+      return hk_fail(HK_ERROR_STALE, "%s",
+                     queue->owner ? "the process is exiting, and has given up its background work"
+                                  : "the cache was destroyed; create another");
+    if (count_turns(queue).taken < queue->owner->limit)
+      break;
+    const struct timespec until = hk_timespec_of(hk_now_ns() + TURN_POLL_MS * HK_NS_PER_MS);
+    hk_wait_may_unlock(&turn_ended, &until);
+  }
+  return HK_OK;
+}
+
+hk_status hk_worker_begin_turn(void) {
+  if (!hk_local.is_worker)
+    return HK_OK;
+  hk_lock();
+  worker *self = own_worker();
+  hk_status status = HK_OK;
+  if (self && !self->has_turn) {
+    self->wants_turn = true;
+    status = wait_for_turn_may_unlock(self);
+    self->wants_turn = false;
+    self->has_turn = !status;
+  }
+  hk_unlock();
+  return status;
+}
+
+bool hk_worker_has_turn(void) {
+  if (!hk_local.is_worker)
+    return false;
+  hk_lock();
+  const worker *self = own_worker();
+  bool has_turn = self && self->has_turn;
+  hk_unlock();
+  return has_turn;
+}
+
+void hk_worker_end_turn(void) {
+  if (!hk_local.is_worker)
+    return;
+  hk_lock();
+  worker *self = own_worker();
+  if (self)
+    self->has_turn = false;
+  pthread_cond_broadcast(&turn_ended);
+  hk_unlock();
+}
+
 /* ---- Fork and exit ---- */
 
 /* A callback on a worker may have made the fork, and then that worker goes on. A closed queue is
@@ -232,6 +343,7 @@ void hk_workers_after_fork(void) {
   HK_ASSERT_LOCKED();
   const hk_queue *own = NULL;
   is_exiting = false;
+  turn_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER; /* its waiters are gone */
   hk_callbacks_set_abandoned(false);
   HK_LIST_FOR_EACH (link, &at_work) {
     worker *w = HK_CONTAINER(link, worker, link);
@@ -246,6 +358,7 @@ void hk_workers_after_fork(void) {
   HK_LIST_FOR_EACH (link, &queues) {
     hk_queue *queue = HK_CONTAINER(link, hk_queue, link);
     abandon_queued(queue);
+    queue->surplus = 0;
     queue->threads = (size_t)(queue == own) + !queue->owner;
     if (!queue->threads)
       free_queue(queue);

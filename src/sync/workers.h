@@ -45,6 +45,18 @@ void hk_task_cancel_may_unlock(hk_task *task);
  * is negative. Fails if the wait could never end. */
 hk_status hk_task_wait_may_unlock(hk_task *task, int64_t timeout_ms);
 
+/* ---- Fetching from a server. Workers that fetch mostly wait, so while they hit, a queue runs more
+ * of them than its limit. The limit then holds for compiles, each of which needs a turn. These
+ * functions do nothing on other threads; call them without the lock. ---- */
+
+/* Reports a hit, which adds threads; or a miss, after which the added threads end. */
+void hk_worker_report_fetch(bool is_hit);
+/* Waits until this thread may compile, and does nothing if it has a turn. It may fail if the cache
+ * was destroyed or the process is exiting. */
+hk_status hk_worker_begin_turn(void);
+bool hk_worker_has_turn(void);
+void hk_worker_end_turn(void);
+
 /* In the child of a fork, after hk_flights_after_fork. */
 void hk_workers_after_fork(void);
 
