@@ -10,9 +10,9 @@ demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libxxhash-dev libjansson-dev li
 redis=(redis-check-rdb=redis-tools)
 test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
   pocl-opencl-icd librandom123-dev python3-numpy python3-dev python3-venv groff=groff-base
-  openssl=openssl "${redis[@]}")
+  openssl=openssl curl=curl "${redis[@]}")
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
-  libabsl-dev libtbb-dev python3-matplotlib "${redis[@]}")
+  libabsl-dev libtbb-dev python3-matplotlib openssl=openssl "${redis[@]}")
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)
 packaging=("${demo[@]}" 'c++=g++' python3=python3 git=git pkg-config=pkg-config cmake=cmake
   ninja=ninja-build dpkg-dev qemu-aarch64=qemu-user aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu)

@@ -6,7 +6,9 @@ set -euo pipefail
 
 folder=$(realpath -m "${1:?usage: tools/sysroot.sh FOLDER}")
 wanted=(liburcu-dev libsodium-dev libjansson-dev libcmocka-dev libxxhash-dev libhiredis-dev)
-[[ -f $folder/unpacked && $(<"$folder/unpacked") == "${wanted[*]}" ]] && exit
+# hkcache opens these libraries at run time, so the build needs only their headers.
+headers=(libssl-dev libcurl4-openssl-dev)
+[[ -f $folder/unpacked && $(<"$folder/unpacked") == "${wanted[*]} ${headers[*]}" ]] && exit
 
 work=$folder/apt
 mkdir -p "$work"/{lists,archives}/partial
@@ -24,7 +26,7 @@ apt-get "${apt[@]}" update || true
 # Each -dev package names its library's. The C library comes with the cross compiler.
 mapfile -t libraries < <(apt-cache "${apt[@]}" depends --important "${wanted[@]}" |
   awk '$1 == "Depends:" && $2 ~ /^lib/ && $2 !~ /^libc6/ { print $2 }')
-(cd "$work" && apt-get "${apt[@]}" download "${wanted[@]}" "${libraries[@]}")
+(cd "$work" && apt-get "${apt[@]}" download "${wanted[@]}" "${headers[@]}" "${libraries[@]}")
 for package in "$work"/*.deb; do
   dpkg-deb --extract "$package" "$folder"
 done
@@ -35,4 +37,4 @@ mv "$work/libc6/usr/lib/aarch64-linux-gnu/gconv" "$folder/gconv"
 find "$folder" -type l -lname '/*' | while read -r link; do
   ln -sfr "$folder$(readlink "$link")" "$link"
 done
-echo "${wanted[*]}" >"$folder/unpacked"
+echo "${wanted[*]} ${headers[*]}" >"$folder/unpacked"

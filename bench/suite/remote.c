@@ -1,101 +1,12 @@
-/* Hits from a Redis server on loopback, and the traffic of a hit, a miss and a wait.
- *
- * A hit is timed as in disk.c, on a connection that is open. It covers the directory's miss and
- * claim, the request, the tag, the write to the directory and the load. "without_dir_us" is for a
- * cache that has no directory. Traffic is what the server itself counts. */
-#include <glob.h>
+/* Hits from a Redis server on loopback for each backend, and the traffic of a hit, a miss and a
+ * wait. Traffic is what the server itself counts. */
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "../redis/server.h"
-#include "shelf.h"
+#include "cluster.h"
 
-#define HITS 100
-#define COMPILES 3
 #define WAIT_MICROSECONDS 1000000
-
-typedef struct cluster {
-  suite_shelf shelf;
-  redis_server server;
-  char remote[64];
-  uint32_t salt;
-} cluster;
-
-static bool begin(const suite_loader *loader, cluster *c) {
-  if (!suite_shelf_create(loader, &c->shelf) || !suite_shelf_salt(&c->salt))
-    return false;
-  redis_start started = redis_server_start(c->shelf.root, &c->server);
-  if (started != REDIS_STARTED)
-    return started == REDIS_ABSENT ? gb_skip("there is no redis-server; install redis-tools")
-                                   : gb_fail("redis-server does not start");
-  snprintf(c->remote, sizeof c->remote, "remote=redis://127.0.0.1:%d", c->server.port);
-  c->shelf.settings[0] = c->remote;
-  c->shelf.settings[1] =
-      "remote_key=000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
-  char notice[256];
-  return suite_shelf_reopen(&c->shelf) &&
-         (!hk_cache_notice(c->shelf.cache, notice, sizeof notice) || gb_skip("%s", notice));
-}
-
-static void empty_directory(const cluster *c) {
-  char pattern[SHELF_PATH_BYTES];
-  snprintf(pattern, sizeof pattern, "%s/cache/*/*.hk", c->shelf.root);
-  glob_t found = {0};
-  for (size_t i = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0; i > 0; i--)
-    unlink(found.gl_pathv[i - 1]);
-  globfree(&found);
-}
-
-static bool take_hit(cluster *c, bool check, double *out) {
-  empty_directory(c);
-  return suite_shelf_time(&c->shelf, c->salt, HK_STAT_REMOTE_HITS, check, out);
-}
-
-/* Closing the cache sees the upload and the lease's release through. */
-static bool take_miss(cluster *c, double *out) {
-  return suite_shelf_time(&c->shelf, ++c->salt, HK_STAT_COMPILES, false, out) &&
-         suite_shelf_reopen(&c->shelf);
-}
-
-/* ---- Against compiling ---- */
-
-static bool time_hits(cluster *c, double *out) {
-  double times[HITS];
-  bool right = take_hit(c, true, out);
-  for (size_t i = 0; i < HITS && right; i++)
-    right = take_hit(c, false, &times[i]);
-  *out = right ? suite_median(times, HITS) : 0;
-  return right;
-}
-
-static bool measure_hit(gb_state *state, cluster *c) {
-  double compiles[COMPILES], hit, without_dir;
-  if (!take_miss(c, &hit)) /* a process's first compile also loads the compiler */
-    return false;
-  for (size_t i = 0; i < COMPILES; i++)
-    if (!suite_shelf_time(&c->shelf, ++c->salt, HK_STAT_COMPILES, false, &compiles[i]))
-      return false;
-  if (!suite_shelf_reopen(&c->shelf))
-    return false;
-  gb_start(state);
-  if (!time_hits(c, &hit))
-    return false;
-  gb_add_time(state, hit);
-  gb_stop(state);
-  c->shelf.settings[2] = "dir=";
-  if (!suite_shelf_reopen(&c->shelf) || !time_hits(c, &without_dir))
-    return false;
-  double compile = suite_median(compiles, COMPILES);
-  gb_counter(state, "hit_us", hit * 1e6);
-  gb_counter(state, "without_dir_us", without_dir * 1e6);
-  gb_counter(state, "compile_ms", compile * 1e3);
-  gb_counter(state, "speedup", compile / hit);
-  return true;
-}
-
-/* ---- Traffic ---- */
 
 typedef struct traffic {
   long long requests, received, sent, connections;
@@ -154,7 +65,7 @@ static bool take_wait(cluster *c, bool looks_up, traffic *out) {
     return false;
   if (pthread_create(&thread, NULL, end_holding, &h) != 0)
     return gb_fail("cannot start a thread");
-  bool right = !looks_up || take_hit(c, false, &unused);
+  bool right = !looks_up || cluster_take_hit(c, false, &unused);
   pthread_join(thread, NULL);
   return right && (h.has_landed || gb_fail("the server is gone")) && read_traffic(c, out);
 }
@@ -177,9 +88,10 @@ static bool measure_traffic(gb_state *state, cluster *c) {
   double seconds = 0;
   gb_start(state);
   if (!reset_traffic(c) || !read_traffic(c, &idle) || !reset_traffic(c) ||
-      !take_miss(c, &seconds) || !read_traffic(c, &miss) || !reset_traffic(c) ||
-      !take_hit(c, true, &seconds) || !read_traffic(c, &hit) || !suite_shelf_reopen(&c->shelf) ||
-      !take_wait(c, false, &holding) || !take_wait(c, true, &wait))
+      !cluster_take_miss(c, &seconds) || !read_traffic(c, &miss) || !reset_traffic(c) ||
+      !cluster_take_hit(c, true, &seconds) || !read_traffic(c, &hit) ||
+      !suite_shelf_reopen(&c->shelf) || !take_wait(c, false, &holding) ||
+      !take_wait(c, true, &wait))
     return false;
   gb_add_time(state, seconds);
   gb_stop(state);
@@ -189,29 +101,14 @@ static bool measure_traffic(gb_state *state, cluster *c) {
   return true;
 }
 
-typedef struct job {
-  const suite_loader *loader;
-  bool (*measure)(gb_state *state, cluster *c);
-} job;
-
-static bool run(gb_state *state, void *arg) {
-  const job *self = arg;
-  cluster c = {0};
-  bool right = begin(self->loader, &c) && self->measure(state, &c);
-  hk_cache_destroy(c.shelf.cache);
-  redis_server_stop(&c.server);
-  suite_shelf_destroy(&c.shelf);
-  return right;
-}
-
 SUITE_GROUP(72) {
   for (size_t i = 0; i < SUITE_COUNT(suite_loaders); i++) {
     const char *name = suite_loaders[i].backend->name;
-    job arg = {&suite_loaders[i], measure_hit};
+    cluster_job arg = {&suite_loaders[i], .measure = cluster_measure_hit};
     gb_options options = {.iterations = 1, .manual_time = true, .milliseconds = true};
-    gb_add(run, &arg, sizeof arg, options, "remote/hit/%s", name);
+    gb_add(cluster_run, &arg, sizeof arg, options, "remote/hit/%s", name);
     arg.measure = measure_traffic;
     options.repetitions = 1;
-    gb_add(run, &arg, sizeof arg, options, "remote/traffic/%s", name);
+    gb_add(cluster_run, &arg, sizeof arg, options, "remote/traffic/%s", name);
   }
 }

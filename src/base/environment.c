@@ -24,8 +24,10 @@ static bool is_overridden(const char *variable, const char *const *overrides) {
 
 /* Matches by prefix, so that a misspelt secret is withheld too. */
 bool hk_environment_is_secret(const char *variable) {
-  static const char start[] = "HKCACHE_REMOTE";
-  return strncmp(variable, start, strlen(start)) == 0;
+  return hk_starts_with(variable, "HKCACHE_REMOTE") ||
+         (hk_starts_with(variable, "AWS_") &&
+          hk_word_matches(variable,
+                          "AWS_ACCESS_KEY* AWS_SECRET* AWS_SESSION_TOKEN* AWS_SECURITY_TOKEN*"));
 }
 
 /* Sanitizers and heap checkers are there to examine this program. In a compiler they would report

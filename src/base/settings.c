@@ -131,6 +131,7 @@ static const setting table[] = {
     SETTING(bundle_shared, switch, "0"),
     SETTING(remote, text, NULL),
     SETTING(remote_key, text, NULL),
+    SETTING(remote_ca, text, NULL),
     SETTING(remote_trust, switch, "0"),
     SETTING(remote_read_only, switch, "0"),
     SETTING(remote_max_bytes, size, "64M"),

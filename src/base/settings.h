@@ -16,14 +16,15 @@ typedef struct hk_settings {
   int64_t compile_timeout; /* for one run of the host compiler; 0 for no limit */
   bool overlap;            /* CUDA kernels are compiled so that a graph may start them early */
 
+  bool dir_shared; /* other users may write to `dir`, and their code is trusted */
   char *dir;       /* the cache directory, "auto", or NULL for none */
-  bool dir_shared; /* other users may write there, and their code is trusted */
   uint64_t dir_max_bytes, dir_max_files;
   int64_t lock_timeout; /* for a sign of progress in another process's compile */
   char *bundle;         /* paths of bundles, with ':' between them; or NULL */
   bool bundle_shared;   /* other users may have written them, and their code is trusted */
 
   char *remote, *remote_key; /* secrets, or NULL; store/ parses them */
+  char *remote_ca;           /* a file of certificate authorities; NULL for the system's */
   bool remote_trust, remote_read_only;
   uint64_t remote_max_bytes;
   int64_t remote_ttl, remote_timeout, remote_pause, remote_lease, remote_wait, remote_flush;

@@ -2,11 +2,13 @@
 #include "store/stores.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "store/bundle/bundle.h"
 #include "store/dir/directory.h"
 #include "store/redis/redis.h"
+#include "store/s3/s3.h"
 #include "store/shared/remote.h"
 #include "sync/lock.h"
 
@@ -50,9 +52,11 @@ static hk_status open_bundles(const hk_settings *settings, hk_counters *counters
   return HK_OK;
 }
 
-/* A second kind of server would be chosen here, by the scheme of `settings->remote`. */
+/* Redis has several schemes, so it is the one to complain of an unknown scheme. */
 hk_status hk_remote_open(const hk_settings *settings, hk_counters *counters, hk_store **out) {
-  return hk_remote_create(&hk_redis_operations, settings, counters, out);
+  bool is_s3 = settings->remote && strncasecmp(settings->remote, "s3:", strlen("s3:")) == 0;
+  return hk_remote_create(is_s3 ? &hk_s3_operations : &hk_redis_operations, settings, counters,
+                          out);
 }
 
 static hk_status open_server(const hk_settings *settings, hk_counters *counters,

@@ -9,10 +9,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   hk_status status = hk_address_parse(url, &first);
   check(status == HK_OK || status == HK_ERROR_INVALID);
   if (!status) {
-    check(!*first.host != !*first.path);
+    check(!*first.peer.host != !*first.peer.path);
     check(hk_address_parse(first.name, &again) == HK_OK && !again.has_login);
-    check(!strcmp(first.host, again.host) && !strcmp(first.path, again.path));
-    check(first.port == again.port && first.database == again.database);
+    check(!strcmp(first.peer.host, again.peer.host) && !strcmp(first.peer.path, again.peer.path));
+    check(first.peer.port == again.peer.port && first.database == again.database &&
+          first.is_tls == again.is_tls);
   }
   free(url);
   return 0;

@@ -11,8 +11,8 @@ enum { LIMIT = 1000 };
 static const uint8_t *unread;
 static size_t unread_size, piece_size;
 
-hk_status hk_socket_connect(const hk_address *address, int64_t deadline, int *out) {
-  (void)address, (void)deadline;
+hk_status hk_socket_connect(const hk_peer *peer, int64_t deadline, int *out) {
+  (void)peer, (void)deadline;
   *out = -1;
   return HK_OK;
 }
@@ -69,6 +69,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   piece_size = (size_t)1 << (*data >> 2 & 15);
   hk_status status = try_request(&(hk_server_call){.server = server}, *data & 3);
   check(!status || status == HK_ERROR_IO || status == HK_ERROR_LIMIT || status == HK_ERROR_INVALID);
-  hk_redis_disconnect(server);
+  hk_pool_close(&hk_redis_of(server)->pool);
   return 0;
 }

@@ -8,14 +8,11 @@
 #include <unistd.h>
 
 #include "remote/mock.h"
-#include "store/redis/redis.h"
 #include "store/samples.h"
 #include "sync/lock.h"
 
-redis_server server;
-const char *server_url;
 _Atomic bool lookups_hang;
-bool hiredis_is_hidden;
+const char *hidden_library;
 
 __typeof__(getaddrinfo) __real_getaddrinfo, __wrap_getaddrinfo;
 __typeof__(hk_loader_open) __real_hk_loader_open, __wrap_hk_loader_open;
@@ -26,54 +23,64 @@ int __wrap_getaddrinfo(const char *host, const char *service, const struct addri
     return __real_getaddrinfo(host, service, hints, out);
   while (lookups_hang)
     usleep(1000);
-  return strcmp(host, "server.test") == 0 ? __real_getaddrinfo("127.0.0.1", service, hints, out)
-                                          : EAI_NONAME;
+  return hk_ends_with(host, "server.test") ? __real_getaddrinfo("127.0.0.1", service, hints, out)
+                                           : EAI_NONAME;
 }
 
 void *__wrap_hk_loader_open(const char *path, int flags) {
-  return hiredis_is_hidden && strstr(path, "hiredis") ? NULL : __real_hk_loader_open(path, flags);
+  return hidden_library && strstr(path, hidden_library) ? NULL : __real_hk_loader_open(path, flags);
+}
+
+static int setup(void **state, server_kind wanted) {
+  kind = wanted;
+  forget_aws();
+  return fixture_setup(state);
+}
+
+int setup_redis(void **state) {
+  return setup(state, REDIS);
+}
+
+int setup_rediss(void **state) {
+  return setup(state, REDISS);
+}
+
+int setup_s3(void **state) {
+  return setup(state, S3);
+}
+
+void spare_the_sanitizers(void) {
+  if (test_is_sanitized())
+    cmocka_set_test_filter("*[redis]");
 }
 
 int remote_teardown(void **state) {
-  lookups_hang = hiredis_is_hidden = false;
-  redis_server_stop(&server);
+  lookups_hang = false;
+  hidden_library = NULL;
+  leave_server();
   mock_stop();
   return harness_teardown(state);
 }
 
-fixture *enter_with_hiredis(void **state) {
-  hk_hiredis *hiredis;
-  if (hk_hiredis_open(&hiredis) && strstr(hk_last_error(), "is not found"))
+/* Opening a store connects to nothing. */
+bool has_client(void) {
+  hk_settings settings;
+  hk_store *store;
+  assert_ok(hk_settings_read(LIST(text_of("remote=%s", server_url), "remote_trust=1"), &settings));
+  hk_status status = hk_remote_open(&settings, NULL, &store);
+  hk_settings_free(&settings);
+  if (status && strstr(hk_last_error(), "is not found"))
+    return false;
+  assert_ok(status);
+  store->operations->close(store);
+  return true;
+}
+
+fixture *enter_with_client(void **state) {
+  aim_at("127.0.0.1", 1);
+  if (!has_client())
     skip();
-  free(hiredis);
   return enter(state);
-}
-
-fixture *enter_with_server(void **state) {
-  fixture *f = enter_with_hiredis(state);
-  redis_start result = redis_server_start(f->directory, &server);
-  if (result == REDIS_ABSENT)
-    skip();
-  require(result == REDIS_STARTED);
-  server_url = text_of("redis://127.0.0.1:%d", server.port);
-  return f;
-}
-
-const char *must_send(const char *const *words, const void *bytes, size_t size) {
-  const char *reply = redis_server_send(&server, words, bytes, size);
-  if (!reply)
-    test_stop(__FILE__, __LINE__, "the server refuses %s", *words);
-  return text_of("%s", reply);
-}
-
-const char *any_name(const char *kind) {
-  return ask("KEYS", text_of("hkcache:1:%s:*", kind));
-}
-
-long long figure(const char *label) {
-  const char *info = redis_server_ask(&server, "INFO", "ALL");
-  require(info);
-  return redis_figure(info, label);
 }
 
 typedef struct setting_list {
@@ -83,8 +90,8 @@ typedef struct setting_list {
 static setting_list settings_with(const char *const *more) {
   setting_list list = {{text_of("remote=%s", server_url), text_of("remote_key=%s", KEY),
                         "dir=cache", "remote_timeout=60", "remote_flush=60", "remote_pause=3600",
-                        "remote_lease=3600"}};
-  for (size_t at = 7; more && *more; at++) {
+                        "remote_lease=3600", text_of("remote_ca=%s", server_ca ? server_ca : "")}};
+  for (size_t at = 8; more && *more; at++) {
     require(at + 1 < LENGTH(list.items));
     list.items[at] = *more++;
   }
@@ -119,6 +126,22 @@ hk_status try_read(hk_store *store) {
   hk_status status = store->operations->read(store, &key, &bytes, &found);
   hk_text_free(&bytes);
   return status;
+}
+
+hk_status read_once(const char *setting) {
+  hk_store *store = open_store(NULL, LIST(setting));
+  int64_t began = hk_now_ms();
+  hk_status status = try_read(store);
+  assert_true(hk_now_ms() - began < PATIENCE_MS);
+  store->operations->close(store);
+  return status;
+}
+
+bool file_holds(const char *path, const char *word) {
+  hk_text text = must_read(path);
+  bool holds = memmem(hk_text_string(&text), text.size, word, strlen(word)) != NULL;
+  hk_text_free(&text);
+  return holds;
 }
 
 const char *text_for(int value) {

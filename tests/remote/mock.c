@@ -9,11 +9,18 @@
 #include "remote/harness.h"
 
 atomic_int mock_connections;
+int mock_port;
+
+enum { MAX_REQUESTS = 32, REQUEST_BYTES = 4096 };
+
+static char requests[MAX_REQUESTS][REQUEST_BYTES];
+static atomic_int answered;
 
 static struct {
   int listener, filler;
   mock_manner manner;
-  const char *reply;
+  const char *reply, *script[MAX_REQUESTS];
+  int script_length;
   pthread_t thread;
   bool has_thread;
   atomic_bool stops;
@@ -39,10 +46,34 @@ static void converse(int fd) {
   shutdown(fd, SHUT_RDWR);
 }
 
+static void converse_in_http(int fd) {
+  char request[REQUEST_BYTES] = "";
+  for (size_t size = 0; !strstr(request, "\r\n\r\n");) {
+    ssize_t got = await(fd, POLLIN) ? recv(fd, request + size, sizeof request - 1 - size, 0) : 0;
+    if (got <= 0)
+      return;
+    size += (size_t)got;
+  }
+  int index = answered;
+  if (index < MAX_REQUESTS)
+    memcpy(requests[index], request, sizeof request);
+  answered++;
+  const char *reply = mock.script[index < mock.script_length ? index : mock.script_length - 1];
+  (void)send(fd, reply, strlen(reply), MSG_NOSIGNAL);
+  shutdown(fd, SHUT_WR);
+  while (await(fd, POLLIN) && recv(fd, request, sizeof request, 0) > 0)
+    continue;
+}
+
+const char *mock_request(int index) {
+  require(index < answered && index < MAX_REQUESTS);
+  return requests[index];
+}
+
 static void *serve(void *unused) {
   for (int fd; await(mock.listener, POLLIN) && (fd = accept(mock.listener, NULL, NULL)) >= 0;) {
     mock_connections++;
-    converse(fd);
+    (mock.manner == MOCK_HTTP ? converse_in_http : converse)(fd);
     close(fd);
   }
   return unused;
@@ -57,13 +88,15 @@ static void fill_backlog(void) {
           connect(mock.filler, (struct sockaddr *)&address, size) == 0);
 }
 
-void mock_start(mock_manner manner, const char *reply) {
+static void bind_port(void) {
   mock_stop();
-  int port = 0;
-  require((mock.listener = redis_bind_loopback(&port)) >= 0);
-  server_url = text_of("redis://127.0.0.1:%d", port);
+  require((mock.listener = redis_bind_loopback(&mock_port)) >= 0);
+  aim_at("127.0.0.1", mock_port);
+}
+
+static void begin(mock_manner manner) {
   mock.manner = manner;
-  mock.reply = reply;
+  answered = 0;
   mock.stops = false;
   mock_connections = 0;
   if (manner == MOCK_NEVER_ACCEPTS)
@@ -71,6 +104,38 @@ void mock_start(mock_manner manner, const char *reply) {
   else if (manner != MOCK_REFUSES)
     require(mock.has_thread = listen(mock.listener, 16) == 0 &&
                               pthread_create(&mock.thread, NULL, serve, NULL) == 0);
+}
+
+void mock_start(mock_manner manner, const char *reply) {
+  bind_port();
+  mock.reply = reply;
+  begin(manner);
+}
+
+static const char *spell_reply(const char *reply) {
+  const char *gap = strstr(reply, "\n\n"), *end = gap ? gap : reply + strlen(reply);
+  hk_text head = {0};
+  for (const char *at = reply; at < end; at++) {
+    if (hk_starts_with(at, "PORT")) {
+      hk_text_printf(&head, "%d", mock_port);
+      at += strlen("PORT") - 1;
+    } else {
+      hk_text_printf(&head, "%s%c", *at == '\n' ? "\r" : "", *at);
+    }
+  }
+  const char *whole = text_of("HTTP/1.1 %s\r\nConnection: close\r\n\r\n%s", hk_text_string(&head),
+                              gap ? gap + 2 : "");
+  hk_text_free(&head);
+  return whole;
+}
+
+void mock_start_http(const char *const *replies) {
+  bind_port();
+  for (mock.script_length = 0; *replies; replies++) {
+    require(mock.script_length < MAX_REQUESTS);
+    mock.script[mock.script_length++] = spell_reply(*replies);
+  }
+  begin(MOCK_HTTP);
 }
 
 void mock_stop(void) {

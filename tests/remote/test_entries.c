@@ -3,44 +3,28 @@
 #include <unistd.h>
 
 #include "remote/harness.h"
+#include "remote/mock.h"
 #include "store/samples.h"
 
 enum { TAG_BYTES = 32 };
-
-static hk_text value_of(const char *name) {
-  hk_text value = {0};
-  ask("GET", name);
-  hk_text_append(&value, server.reply, server.reply_size);
-  return value;
-}
-
-static void set_value(const char *name, const void *bytes, size_t size) {
-  must_send(LIST("SET", name), bytes, size);
-}
-
-static bool file_holds(const char *path, const char *word) {
-  hk_text text = must_read(path);
-  bool holds = memmem(hk_text_string(&text), text.size, word, strlen(word)) != NULL;
-  hk_text_free(&text);
-  return holds;
-}
 
 static void a_hit_is_one_request_and_fills_the_directory(void **state) {
   fixture *f = enter_with_server(state);
   assert_compiles_afresh(f, 1, NULL);
   assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 1);
   assert_string_equal(any_name("lease"), "");
-  long long before = figure("total_commands_processed:");
+  long long before = kind == S3 ? 0 : figure("total_commands_processed:");
   assert_downloads(f, 1, LIST("miss_log=misses"));
-  assert_int_equal(figure("total_commands_processed:") - before, 2); /* the first INFO is one */
+  if (kind != S3) /* the first INFO is one */
+    assert_int_equal(figure("total_commands_processed:") - before, 2);
   assert_int_equal(count(f, HK_STAT_DISK_HITS) + count(f, HK_STAT_REMOTE_WRITES), 0);
   assert_true(file_holds("misses", "remote"));
 
-  long long connections = figure("total_connections_received:");
+  mock_start(MOCK_CLOSES, "");
   join(f, NULL);
   run_value(f, 1);
   assert_int_equal(count(f, HK_STAT_DISK_HITS), 1);
-  assert_int_equal(figure("total_connections_received:"), connections);
+  assert_int_equal(mock_connections, 0);
 }
 
 static void it_works_without_a_directory(void **state) {
@@ -64,7 +48,7 @@ static void altered_entries_are_never_loaded_and_are_replaced(void **state) {
   fixture *f = enter_with_server(state);
   assert_compiles_afresh(f, 2, NULL);
   hk_text other = value_of(any_name("entry"));
-  ask("FLUSHALL");
+  remove_values();
   assert_compiles_afresh(f, 1, NULL);
   const char *name = any_name("entry");
   hk_text value = value_of(name);
@@ -77,9 +61,11 @@ static void altered_entries_are_never_loaded_and_are_replaced(void **state) {
   assert_is_replaced(f, "tag is wrong");
   set_value(name, "", 0);
   assert_is_replaced(f, "too short");
-  ask("DEL", name);
-  ask("RPUSH", name, "x");
-  assert_is_replaced(f, "not a string");
+  if (kind != S3) {
+    ask("DEL", name);
+    ask("RPUSH", name, "x");
+    assert_is_replaced(f, "not a string");
+  }
 
   /* Another kernel's code under this key, with a right checksum: only the tag tells. */
   memcpy(other.data + TAG_BYTES + 12, entry + 12, sizeof(hk_key));
@@ -135,7 +121,7 @@ static void machines_with_other_headers_share_a_server(void **state) {
                    round % 2);
     assert_int_equal(count(f, HK_STAT_REMOTE_HITS), round >= 2);
   }
-  assert_string_equal(ask("DBSIZE"), "2");
+  assert_int_equal(count_values(), 2);
 }
 
 static void another_toolchain_misses(void **state) {
@@ -143,7 +129,7 @@ static void another_toolchain_misses(void **state) {
   assert_compiles_afresh(f, 1, NULL);
   const char *wrapper = write_script(f->directory, "wrapper", "#!/bin/sh\nexec cc \"$@\"\n");
   assert_compiles_afresh(f, 1, LIST(text_of("cc=%s", wrapper)));
-  assert_string_equal(ask("DBSIZE"), "2");
+  assert_int_equal(count_values(), 2);
 }
 
 static void failures_and_untracked_kernels_leave_nothing(void **state) {
@@ -154,8 +140,9 @@ static void failures_and_untracked_kernels_leave_nothing(void **state) {
   wait_until(!*any_name("lease"));
   check_disk_run(f, &(disk_run){.text = "#define VALUE sizeof __TIME__\n" VALUE_TEXT}, 9);
   hk_cache_destroy(f->cache);
-  assert_string_equal(ask("DBSIZE"), "0");
-  assert_int_equal(figure("cmdstat_set:calls="), 1);
+  assert_int_equal(count_values(), 0);
+  if (kind != S3)
+    assert_int_equal(figure("cmdstat_set:calls="), 1);
 }
 
 static void logins_databases_sockets_and_names(void **state) {
@@ -168,7 +155,7 @@ static void logins_databases_sockets_and_names(void **state) {
   server_url = text_of("redis://rank:p%%40ss%%2Fword@%s/3", tcp);
   assert_compiles_afresh(f, 1, NULL);
   assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 0);
-  assert_string_equal(ask("DBSIZE"), "0");
+  assert_int_equal(count_values(), 0);
   server_url = text_of("unix://:hunter2@%s?db=3", server.socket);
   assert_downloads(f, 1, NULL);
   server_url = text_of("redis://hunter2@server.test:%d/3", server.port);
@@ -193,31 +180,43 @@ static void a_read_only_cache_sends_only_get(void **state) {
   assert_downloads(f, 1, LIST("remote_read_only=1"));
   assert_compiles_afresh(f, 2, LIST("remote_read_only=1"));
   assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 0);
-  assert_string_equal(ask("DBSIZE"), "1");
+  assert_int_equal(count_values(), 1);
 }
 
 static void entries_expire(void **state) {
   fixture *f = enter_with_server(state);
   assert_compiles_afresh(f, 1, NULL);
-  assert_in_range(strtol(ask("TTL", any_name("entry")), NULL, 10), 29 * 86400, 30 * 86400);
-  ask("FLUSHALL");
+  if (kind == S3) {
+    ask_minio(any_name("entry"), "--head");
+    assert_true(file_holds("reply", "hkcache-ttl-ms: 2592000000"));
+  } else {
+    assert_in_range(strtol(ask("TTL", any_name("entry")), NULL, 10), 29 * 86400, 30 * 86400);
+  }
+  remove_values();
   assert_compiles_afresh(f, 1, LIST("remote_ttl=0.05"));
   assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 1);
-  wait_until(!*any_name("entry"));
+  if (kind == S3)
+    usleep(2050000); /* its times are whole seconds */
+  else
+    wait_until(!*any_name("entry"));
   assert_compiles_afresh(f, 1, LIST("remote_ttl=0"));
-  assert_string_equal(ask("TTL", any_name("entry")), "-1");
+  assert_downloads(f, 1, NULL);
+  if (kind != S3)
+    assert_string_equal(ask("TTL", any_name("entry")), "-1");
 }
 
 static void the_cap_holds_both_ways_and_pauses_nothing(void **state) {
   fixture *f = enter_with_server(state);
   assert_compiles_afresh(f, 1, LIST("remote_max_bytes=1K"));
   assert_notice(f, HK_STAT_REMOTE_ERRORS, "upload", "remote_max_bytes");
-  assert_string_equal(ask("DBSIZE"), "0");
+  assert_int_equal(count_values(), 0);
   assert_compiles_afresh(f, 1, NULL);
-  const char *name = any_name("entry"),
-             *exact = text_of("remote_max_bytes=%s", ask("STRLEN", name));
+  const char *name = any_name("entry");
+  hk_text value = value_of(name);
+  const char *exact = text_of("remote_max_bytes=%zu", value.size);
+  hk_text_free(&value);
   assert_downloads(f, 1, LIST(exact));
-  ask("SETRANGE", name, "2000000", "x");
+  set_value(name, text_of("%2000001s", ""), 2000001);
   assert_compiles_afresh(f, 1, LIST("remote_max_bytes=1M"));
   assert_notice(f, HK_STAT_REMOTE_ERRORS, "remote_max_bytes", "2000001");
   assert_downloads(f, 1, LIST("remote_max_bytes=1M"));
@@ -243,7 +242,7 @@ static void a_value_of_format_1_is_read_and_written(void **state) {
   hk_cache_entry decoded, expected = sample_record(&key);
   assert_ok(hk_cache_entry_decode(entry.data, entry.size, &key, &decoded));
   assert_same_record(&decoded, &expected);
-  ask("FLUSHALL");
+  remove_values();
   assert_ok(store->operations->write(store, &key, entry.data, entry.size));
   ask("GET", name);
   assert_int_equal(server.reply_size, size);
@@ -256,40 +255,51 @@ static void a_value_of_format_1_is_read_and_written(void **state) {
 
 static void secrets_reach_no_compiler_and_no_file(void **state) {
   fixture *f = enter_with_server(state);
-  ask("CONFIG", "SET", "requirepass", "hunter2");
-  fixture_setenv(f, "HKCACHE_REMOTE", text_of("redis://:hunter2@127.0.0.1:%d", server.port));
+  if (kind != S3) {
+    ask("CONFIG", "SET", "requirepass", "hunter2");
+    aim_at(":hunter2@127.0.0.1", server_port);
+    set_variable("AWS_SESSION_TOKEN", "hunter2");
+  }
+  fixture_setenv(f, "HKCACHE_REMOTE", server_url);
+  fixture_setenv(f, "HKCACHE_REMOTE_CA", server_ca);
   fixture_setenv(f, "HKCACHE_REMOTE_KEY", KEY);
   fixture_setenv(f, "HK_TEST_BYSTANDER", "passed on");
   const char *spy = write_script(
       f->directory, "spy", text_of("#!/bin/sh\nenv >>'%s/seen'\nexec cc \"$@\"\n", f->directory));
-  fixture_reopen(f, LIST(text_of("cc=%s", spy), "dir=cache", "trace=trace", "miss_log=misses",
-                         "metrics=metrics", "remote_timeout=60", "remote_flush=60"));
-  run_value(f, 1);
-  hk_cache_destroy(f->cache);
-  assert_int_equal(count(f, HK_STAT_REMOTE_WRITES), 1);
+  pid_t child = fork_child(); /* a process has only one trace */
+  if (!child) {
+    fixture_reopen(f, LIST(text_of("cc=%s", spy), "dir=cache", "trace=trace", "miss_log=misses",
+                           "metrics=metrics", "remote_timeout=60", "remote_flush=60"));
+    run_value(f, 1);
+    hk_cache_destroy(f->cache);
+    require(count(f, HK_STAT_REMOTE_WRITES) == 1);
+    assert_string_equal(getenv("HKCACHE_REMOTE_KEY"), KEY);
+    exit(EXIT_SUCCESS);
+  }
+  assert_int_equal(status_of(child), 0);
   assert_true(file_holds("seen", "passed on"));
   const char *const files[] = {"seen", "trace", "misses", "metrics", list_entries(f).paths[0]};
   for (size_t i = 0; i < LENGTH(files); i++)
     assert_false(file_holds(files[i], "hunter2") || file_holds(files[i], KEY));
-  assert_string_equal(getenv("HKCACHE_REMOTE_KEY"), KEY);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      REMOTE_TEST(a_hit_is_one_request_and_fills_the_directory),
-      REMOTE_TEST(it_works_without_a_directory),
-      REMOTE_TEST(altered_entries_are_never_loaded_and_are_replaced),
-      REMOTE_TEST(only_the_same_key_is_believed),
-      REMOTE_TEST(an_authentic_entry_that_does_not_load_is_replaced),
-      REMOTE_TEST(machines_with_other_headers_share_a_server),
+      ON_EACH_SERVER(a_hit_is_one_request_and_fills_the_directory),
+      ON_EACH_SERVER(it_works_without_a_directory),
+      ON_EACH_SERVER(altered_entries_are_never_loaded_and_are_replaced),
+      ON_EACH_SERVER(only_the_same_key_is_believed),
+      ON_EACH_SERVER(an_authentic_entry_that_does_not_load_is_replaced),
+      ON_EACH_SERVER(machines_with_other_headers_share_a_server),
       REMOTE_TEST(another_toolchain_misses),
-      REMOTE_TEST(failures_and_untracked_kernels_leave_nothing),
+      ON_EACH_SERVER(failures_and_untracked_kernels_leave_nothing),
       REMOTE_TEST(logins_databases_sockets_and_names),
       REMOTE_TEST(a_read_only_cache_sends_only_get),
-      REMOTE_TEST(entries_expire),
-      REMOTE_TEST(the_cap_holds_both_ways_and_pauses_nothing),
+      ON_EACH_SERVER(entries_expire),
+      ON_EACH_SERVER(the_cap_holds_both_ways_and_pauses_nothing),
       REMOTE_TEST(a_value_of_format_1_is_read_and_written),
-      REMOTE_TEST(secrets_reach_no_compiler_and_no_file),
+      ON_EACH_SERVER(secrets_reach_no_compiler_and_no_file),
   };
+  spare_the_sanitizers();
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

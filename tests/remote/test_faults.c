@@ -11,32 +11,27 @@
 
 #define BRIEF "remote_timeout=0.1"
 
-static void assert_read_fails(const char *setting, hk_status status, const char *cause) {
-  hk_store *store = open_store(NULL, LIST(setting));
-  int64_t began = hk_now_ms();
-  assert_fails(try_read(store), status, cause);
-  assert_true(hk_now_ms() - began < PATIENCE_MS);
-  store->operations->close(store);
-}
-
 static void every_kind_of_silence_is_bounded(void **state) {
-  enter_with_hiredis(state);
+  enter_with_client(state);
   mock_start(MOCK_NEVER_ACCEPTS, "");
   assert_read_fails(BRIEF, HK_ERROR_IO, "connect within remote_timeout");
   mock_start(MOCK_STALLS, "");
   assert_read_fails(BRIEF, HK_ERROR_IO, "within remote_timeout");
-  mock_start(MOCK_DRIPS, "$1000000\r\n");
+  const char *const long_starts[] = {[REDIS] = "$1000000\r\n",
+                                     [REDISS] = "\x16\x03\x03\x3f\xff",
+                                     [S3] = "HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n"};
+  mock_start(MOCK_DRIPS, long_starts[kind]);
   assert_read_fails(BRIEF, HK_ERROR_IO, "within remote_timeout");
-  mock_start(MOCK_DRIPS, "+");
+  mock_start(MOCK_DRIPS, kind == REDIS ? "+" : kind == S3 ? "HTTP/1.1 200 " : long_starts[kind]);
   assert_read_fails(BRIEF, HK_ERROR_IO, "within remote_timeout");
-  server_url = "redis://nowhere.test";
+  aim_at("nowhere.test", 1);
   assert_read_fails(NULL, HK_ERROR_IO, "cannot look up");
   lookups_hang = true;
   assert_read_fails(BRIEF, HK_ERROR_IO, "lookup of its name");
 }
 
 static void strange_replies_are_refused(void **state) {
-  enter_with_hiredis(state);
+  enter_with_client(state);
   const struct {
     const char *reply;
     hk_status status;
@@ -63,7 +58,7 @@ static void strange_replies_are_refused(void **state) {
 }
 
 static void a_server_that_quotes_the_password_is_not_quoted(void **state) {
-  enter_with_hiredis(state);
+  enter_with_client(state);
   const char *const replies[] = {"-ERR unknown command 'AUTH', with args beginning with: 'hunt\r\n",
                                  "-ERR max number of clients reached, hunter2\r\n"};
   for (size_t i = 0; i < LENGTH(replies); i++) {
@@ -76,7 +71,7 @@ static void a_server_that_quotes_the_password_is_not_quoted(void **state) {
 
 /* On this thread, where the signal is not blocked. */
 static void a_close_in_mid_upload_raises_no_signal(void **state) {
-  enter_with_hiredis(state);
+  enter_with_client(state);
   require(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
   const hk_key key = sample_key(1);
   hk_text entry = sample_entry(1, 16 << 20, 'x');
@@ -84,14 +79,14 @@ static void a_close_in_mid_upload_raises_no_signal(void **state) {
     mock_start(stalls ? MOCK_STALLS : MOCK_CLOSES, "");
     hk_store *store = open_store(NULL, LIST(stalls ? BRIEF : NULL));
     assert_fails(store->operations->write(store, &key, entry.data, entry.size), HK_ERROR_IO,
-                 "cannot send");
+                 kind == REDIS ? "cannot send" : "");
     store->operations->close(store);
   }
   hk_text_free(&entry);
 }
 
 static void trouble_costs_one_try_and_no_lookup(void **state) {
-  fixture *f = enter_with_hiredis(state);
+  fixture *f = enter_with_client(state);
   const mock_manner manners[] = {MOCK_REFUSES, MOCK_STALLS, MOCK_CLOSES};
   for (size_t i = 0; i < LENGTH(manners); i++) {
     mock_start(manners[i], "");
@@ -132,7 +127,8 @@ static void pauses_double_up_to_a_limit_and_start_again_after_a_success(void **s
 
 static void any_allocation_may_fail(void **state) {
   enter_with_server(state);
-  server_url = text_of("redis://server.test:%d/1", server.port);
+  aim_at("server.test", server_port);
+  server_url = text_of("%s/1", server_url);
   const hk_key key = sample_key(1);
   hk_text entry = sample_entry(1, 100, 'x');
   long nth = 0;
@@ -189,7 +185,7 @@ static void a_refused_upload_releases_its_lease(void **state) {
   around_compile = fill_server;
   assert_compiles_afresh(f, 1, NULL);
   assert_notice(f, HK_STAT_REMOTE_ERRORS, "upload", "OOM");
-  assert_string_equal(ask("DBSIZE"), "0");
+  assert_int_equal(count_values(), 0);
 }
 
 static void a_server_with_no_room_for_clients_says_so(void **state) {
@@ -200,7 +196,26 @@ static void a_server_with_no_room_for_clients_says_so(void **state) {
 
 static void freeze_server(bool after) {
   if (after)
-    kill(server.pid, SIGSTOP);
+    kill(server_pid(), SIGSTOP);
+}
+
+static void a_frozen_server_costs_one_timeout_and_is_used_again(void **state) {
+  enter_with_server(state);
+  hk_store *store = open_store(NULL, NULL);
+  hk_remote *remote = hk_remote_of(store);
+  assert_ok(try_read(store));
+  freeze_server(true);
+  remote->timeout = 100;
+  hk_status status;
+  for (int i = 0; !(status = try_read(store)) && i < 1000; i++)
+    continue; /* the signal may be on its way */
+  kill(server_pid(), SIGCONT);
+  assert_fails(status, HK_ERROR_IO, "within remote_timeout");
+  assert_fails(try_read(store), HK_ERROR_STALE, "remote_pause");
+  remote->timeout = PATIENCE_MS;
+  remote->pause_all.until = 0;
+  assert_ok(try_read(store));
+  store->operations->close(store);
 }
 
 /* The entry is larger than a socket's buffers, and the lookup returns while it is stuck there. */
@@ -222,39 +237,46 @@ static void the_server_is_killed_in_mid_upload(void **state) {
 }
 
 static void the_queue_and_its_flush_are_bounded(void **state) {
-  enter_with_hiredis(state);
-  static hk_counters counters;
+  enter_with_client(state);
+  static hk_counters all[S3 + 1];
+  hk_counters *counters = &all[kind];
   mock_start(MOCK_STALLS, "");
-  hk_store *store = open_store(&counters, LIST("remote_timeout=3600", "remote_flush=0.1"));
+  hk_store *store = open_store(counters, LIST("remote_timeout=3600", "remote_flush=0.1"));
   for (uint64_t i = 0; i < 1030; i++) {
     const hk_key key = sample_key(i);
     hk_text entry = sample_entry(i, 1, 'x');
     hk_remote_finish(store, &key, &(hk_lease_wait){0}, &entry);
   }
-  assert_int_equal(hk_counters_read(&counters, HK_STAT_REMOTE_ERRORS), 6);
+  assert_int_equal(hk_counters_read(counters, HK_STAT_REMOTE_ERRORS), 6);
   int64_t began = hk_now_ms();
   store->operations->close(store);
   assert_true(hk_now_ms() - began < PATIENCE_MS);
-  assert_int_equal(hk_counters_read(&counters, HK_STAT_REMOTE_SKIPS), 1023);
+  assert_int_equal(hk_counters_read(counters, HK_STAT_REMOTE_SKIPS), 1023);
   mock_stop();
-  wait_until(hk_counters_read(&counters, HK_STAT_REMOTE_ERRORS) == 7);
+  wait_until(hk_counters_read(counters, HK_STAT_REMOTE_ERRORS) == 7);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      REMOTE_TEST(every_kind_of_silence_is_bounded),
+      ON_EACH_SERVER(every_kind_of_silence_is_bounded),
       REMOTE_TEST(strange_replies_are_refused),
       REMOTE_TEST(a_server_that_quotes_the_password_is_not_quoted),
-      REMOTE_TEST(a_close_in_mid_upload_raises_no_signal),
-      REMOTE_TEST(trouble_costs_one_try_and_no_lookup),
+      ON_EACH_SERVER(a_close_in_mid_upload_raises_no_signal),
+      ON_EACH_SERVER(trouble_costs_one_try_and_no_lookup),
       REMOTE_TEST(pauses_double_up_to_a_limit_and_start_again_after_a_success),
-      REMOTE_TEST(any_allocation_may_fail),
+      ON_EACH_SERVER(any_allocation_may_fail),
       REMOTE_TEST(a_restarted_server_is_used_again),
+      ON_EACH_SERVER(a_frozen_server_costs_one_timeout_and_is_used_again),
       REMOTE_TEST(a_full_server_still_serves_hits),
       REMOTE_TEST(a_refused_upload_releases_its_lease),
       REMOTE_TEST(a_server_with_no_room_for_clients_says_so),
       REMOTE_TEST(the_server_is_killed_in_mid_upload),
-      REMOTE_TEST(the_queue_and_its_flush_are_bounded),
+      ON_EACH_SERVER(the_queue_and_its_flush_are_bounded),
   };
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+  spare_the_sanitizers();
+#endif
+#endif
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -119,9 +119,12 @@ static void two_holders_that_need_each_other_do_not_wait_for_ever(void **state) 
 int main(void) {
   const struct CMUnitTest tests[] = {
       REMOTE_TEST(a_request_whose_reply_is_lost_recognises_its_own_lease),
+      ON_SERVER(a_request_whose_reply_is_lost_recognises_its_own_lease, rediss),
       REMOTE_TEST(a_waiter_outlasts_a_compile_that_is_longer_than_remote_wait),
-      REMOTE_TEST(the_lease_of_a_holder_that_hangs_expires),
-      REMOTE_TEST(two_holders_that_need_each_other_do_not_wait_for_ever),
+      S3_TEST(a_waiter_outlasts_a_compile_that_is_longer_than_remote_wait),
+      ON_EACH_SERVER(the_lease_of_a_holder_that_hangs_expires),
+      ON_EACH_SERVER(two_holders_that_need_each_other_do_not_wait_for_ever),
   };
+  spare_the_sanitizers();
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -62,7 +62,7 @@ static void a_cluster_compiles_each_kernel_once(void **state) {
     compiles += status_of(ranks[i]);
   assert_int_equal(compiles, KERNELS);
   assert_int_equal(list_entries(f).count, DIRECTORIES * KERNELS);
-  assert_string_equal(ask("DBSIZE"), "20");
+  assert_int_equal(count_values(), 20);
 }
 
 static void wait_for_go(bool after) {
@@ -81,9 +81,26 @@ static pid_t start_holder(fixture *f, const char *lease) {
   return holder;
 }
 
+/* The file that a waiter writes as it polls, or NULL. */
+static const char *sign_of_waiting;
+
+__typeof__(hk_lease_read) __real_hk_lease_read, __wrap_hk_lease_read;
+
+hk_status __wrap_hk_lease_read(hk_remote *remote, const hk_key *key, hk_lease_value *out) {
+  hk_status status = __real_hk_lease_read(remote, key, out);
+  const char *renewals = strchr(out->text, ':');
+  if (sign_of_waiting)
+    put(sign_of_waiting, "");
+  if (sign_of_waiting && renewals && strtol(renewals + 1, NULL, 10) >= 5)
+    put("renewed five times", "");
+  return status;
+}
+
 static pid_t start_waiter(fixture *f, int index, const char *setting) {
+  const char *sign = sign_of_waiting = text_of("waiting%d", index);
   pid_t waiter = start_rank(f, LIST(machine(index), setting), 0, 1);
-  wait_until(figure("connected_clients:") >= 2 + index);
+  sign_of_waiting = NULL;
+  wait_for_file(sign);
   return waiter;
 }
 
@@ -91,7 +108,7 @@ static void waiters_outlast_a_compile_that_is_longer_than_its_lease(void **state
   fixture *f = enter_with_server(state);
   pid_t holder = start_holder(f, "remote_lease=2"), waiter = start_waiter(f, 1, NULL);
   pid_t reader = start_waiter(f, 2, "remote_read_only=1");
-  wait_until(figure("cmdstat_eval:calls=") >= 5);
+  wait_for_file("renewed five times");
   put("go", "");
   assert_int_equal(status_of(holder), 1);
   assert_int_equal(status_of(waiter) + status_of(reader), 0);
@@ -108,7 +125,7 @@ static void one_waiter_takes_over_when_the_holder_is_killed(void **state) {
 }
 
 static void delay_writes(bool after) {
-  if (after)
+  if (after && kind != S3)
     ask("CLIENT", "PAUSE", "300", "WRITE");
 }
 
@@ -121,7 +138,9 @@ static void exit_waits_for_uploads(void **state) {
 }
 
 static void hold_writes(bool after) {
-  if (after)
+  if (after && kind == S3)
+    kill(server_pid(), SIGSTOP);
+  else if (after)
     ask("CLIENT", "PAUSE", "3600000", "WRITE");
 }
 
@@ -131,6 +150,7 @@ static void exit_does_not_wait_past_its_deadline(void **state) {
   pid_t rank = start_rank(f, LIST("remote_timeout=3600", "remote_flush=0.1"), 0, 1);
   int status = 0;
   wait_until(waitpid(rank, &status, WNOHANG) == rank);
+  kill(server_pid(), SIGCONT);
   assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
 }
 
@@ -161,12 +181,14 @@ static void a_forked_child_makes_its_own_connection(void **state) {
     exit(EXIT_SUCCESS);
   }
   assert_int_equal(status_of(child), 0);
-  long long connections = figure("total_connections_received:");
+  long long connections = kind == S3 ? 0 : figure("total_connections_received:");
   while (list_entries(f).count)
     require(unlink(list_entries(f).paths[0]) == 0);
   run_value(f, 2);
   assert_int_equal(count(f, HK_STAT_REMOTE_HITS), 2);
-  assert_int_equal(figure("total_connections_received:"), connections);
+  assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 0);
+  if (kind != S3)
+    assert_int_equal(figure("total_connections_received:"), connections);
 }
 
 static void a_forked_child_leaves_leases_and_uploads_to_its_parent(void **state) {
@@ -198,7 +220,7 @@ static void a_forked_child_leaves_leases_and_uploads_to_its_parent(void **state)
   assert_string_not_equal(any_name("lease"), "");
   hk_remote_finish(store, &keys[0], &wait, &(hk_text){0});
   store->operations->close(store);
-  assert_string_equal(ask("DBSIZE"), "2");
+  assert_int_equal(count_values(), 2);
 }
 
 static void *look_up_at_gate(void *shared) {
@@ -249,13 +271,13 @@ static const char *hiredis_path(void) {
 }
 
 static void the_programs_own_hiredis_is_used(void **state) {
-  enter_with_hiredis(state);
+  enter_with_client(state);
   pid_t child = fork_child();
   if (!child) {
     hk_hiredis *hiredis;
     assert_ok(hk_hiredis_open(&hiredis));
     require(dlopen(hiredis_path(), RTLD_NOW | RTLD_GLOBAL));
-    hiredis_is_hidden = true;
+    hidden_library = "hiredis";
     _exit(hk_hiredis_open(&hiredis));
   }
   assert_int_equal(status_of(child), 0);
@@ -263,15 +285,16 @@ static void the_programs_own_hiredis_is_used(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      REMOTE_TEST(a_cluster_compiles_each_kernel_once),
-      REMOTE_TEST(waiters_outlast_a_compile_that_is_longer_than_its_lease),
-      REMOTE_TEST(one_waiter_takes_over_when_the_holder_is_killed),
-      REMOTE_TEST(exit_waits_for_uploads),
-      REMOTE_TEST(exit_does_not_wait_past_its_deadline),
-      REMOTE_TEST(a_forked_child_makes_its_own_connection),
+      ON_EACH_SERVER(a_cluster_compiles_each_kernel_once),
+      ON_EACH_SERVER(waiters_outlast_a_compile_that_is_longer_than_its_lease),
+      ON_EACH_SERVER(one_waiter_takes_over_when_the_holder_is_killed),
+      ON_EACH_SERVER(exit_waits_for_uploads),
+      ON_EACH_SERVER(exit_does_not_wait_past_its_deadline),
+      ON_EACH_SERVER(a_forked_child_makes_its_own_connection),
       REMOTE_TEST(a_forked_child_leaves_leases_and_uploads_to_its_parent),
       REMOTE_TEST(a_child_forked_during_a_lookup_flushes_with_its_cache),
       REMOTE_TEST(the_programs_own_hiredis_is_used),
   };
+  spare_the_sanitizers();
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,6 +13,8 @@ static void urls_are_taken_apart(void **state) {
       {"REDIS://h.a-b_c:1/", "redis://h.a-b_c:1/0", "", ""},
       {"valkey://10.0.0.1:65535/15", "redis://10.0.0.1:65535/15", "", ""},
       {"redis://[fe80::1%eth0]:7?db=2", "redis://[fe80::1%eth0]:7/2", "", ""},
+      {"rediss://u:pw@h/1", "rediss://h:6379/1", "u", "pw"},
+      {"valkeys://[::1]:6380", "rediss://[::1]:6380/0", "", ""},
       {"redis://:pw@h", "redis://h:6379/0", "", "pw"},
       {"redis://pw@h", "redis://h:6379/0", "", "pw"},
       {"redis://u%3A:p@/:?#%25%2f@h/3", "redis://h:6379/3", "u:", "p@/:?#%/"},
@@ -40,7 +42,7 @@ static void bad_urls_name_their_flaw_and_no_secret(void **state) {
   (void)state;
   const char *const cases[][2] = {{"hunter2:6379", "redis://"},
                                   {"http://:hunter2@h", "redis://"},
-                                  {"rediss://:hunter2@h", "TLS"},
+                                  {"rediss://:hunter2@", "host"},
                                   {"redis://", "host"},
                                   {"redis://:hunter2", "host"},
                                   {"redis://:hunter2@", "host"},
@@ -148,32 +150,35 @@ static void other_mistakes_are_refused(void **state) {
   hk_settings_free(&settings);
 }
 
-static void hiredis_is_loaded_only_for_a_server(void **state) {
+static const char *const libraries[] = {
+    [REDIS] = "libhiredis", [REDISS] = "libssl", [S3] = "libcurl"};
+
+/* The kinds run in the order of that list. */
+static void a_library_is_loaded_only_for_its_server(void **state) {
   fixture *f = enter(state);
   run_value(f, 1);
-  assert_int_equal(count_mappings("hiredis"), 0);
-  enter_with_hiredis(state);
-  assert_true(count_mappings("hiredis") > 0);
+  assert_int_equal(count_mappings(libraries[kind]), 0);
+  enter_with_client(state);
+  assert_true(count_mappings(libraries[kind]) > 0);
 }
 
-static void without_hiredis_lookups_work_and_a_notice_names_the_package(void **state) {
-  fixture *f = enter(state);
-  hiredis_is_hidden = true;
-  server_url = text_of("unix:%s/none", f->directory);
+static void without_its_library_lookups_work_and_a_notice_names_the_package(void **state) {
+  fixture *f = enter_with_client(state);
+  hidden_library = libraries[kind];
   assert_compiles_afresh(f, 1, NULL);
-  assert_notice(f, HK_STAT_REMOTE_ERRORS, "install libhiredis");
+  assert_notice(f, HK_STAT_REMOTE_ERRORS, "install", text_of("package %s", libraries[kind]));
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      REMOTE_TEST(hiredis_is_loaded_only_for_a_server),
+      ON_EACH_SERVER(a_library_is_loaded_only_for_its_server),
       cmocka_unit_test(urls_are_taken_apart),
       cmocka_unit_test(bad_urls_name_their_flaw_and_no_secret),
       cmocka_unit_test(any_password_survives_and_stays_out_of_the_name),
       REMOTE_TEST(keys_are_read_as_people_save_them),
       REMOTE_TEST(bad_keys_are_refused_and_not_shown),
       cmocka_unit_test(other_mistakes_are_refused),
-      REMOTE_TEST(without_hiredis_lookups_work_and_a_notice_names_the_package),
+      ON_EACH_SERVER(without_its_library_lookups_work_and_a_notice_names_the_package),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

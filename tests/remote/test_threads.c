@@ -1,4 +1,5 @@
 /* Leases, and the threads behind them, within one process. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "remote/harness.h"
@@ -22,12 +23,25 @@ static void finish_and_close(hk_store *store, hk_lease_wait *wait) {
   store->operations->close(store);
 }
 
+/* The value of a lease has the number of its renewals after the token. */
+static long count_renewals(void) {
+  hk_text value = value_of(any_name("lease"));
+  long count =
+      value.size > HK_TOKEN_DIGITS ? strtol(value.data + HK_TOKEN_DIGITS + 1, NULL, 10) : 0;
+  hk_text_free(&value);
+  return count;
+}
+
 static void a_lease_is_renewed_and_taken_again_if_it_is_lost(void **state) {
   enter_with_server(state);
   hk_store *store = open_store(&counters, LIST("remote_lease=0.4"));
   hk_lease_wait wait = take_lease(store);
-  wait_until(figure("cmdstat_eval:calls=") >= 5);
-  ask("FLUSHALL");
+  usleep(500000);
+  wait_until(*any_name("lease") && count_renewals() >= 5);
+  if (kind == S3)
+    ask_minio(any_name("lease"), "-X DELETE");
+  else
+    remove_values();
   wait_until(*any_name("lease"));
   finish_and_close(store, &wait);
   assert_string_equal(any_name("lease"), "");
@@ -39,23 +53,27 @@ static void only_its_owner_renews_or_releases_a_lease(void **state) {
   hk_lease_wait wait = take_lease(store);
   const char *name;
   wait_until(*(name = any_name("lease")));
-  ask("SET", name, "a successor's");
-  long long scripts = figure("cmdstat_eval:calls=");
-  wait_until(figure("cmdstat_eval:calls=") > scripts);
+  set_value(name, "a successor's", strlen("a successor's"));
+  long long scripts = kind == S3 ? 0 : figure("cmdstat_eval:calls=");
+  if (kind == S3)
+    usleep(300000); /* three renewals fall due */
+  else
+    wait_until(figure("cmdstat_eval:calls=") > scripts);
   finish_and_close(store, &wait);
-  assert_string_equal(ask("GET", name), "a successor's");
-  assert_string_equal(ask("TTL", name), "-1");
+  assert_value(name, "a successor's");
+  if (kind != S3)
+    assert_string_equal(ask("TTL", name), "-1");
 }
 
 static void a_waiter_gives_up_at_its_deadline(void **state) {
   fixture *f = enter_with_server(state);
   assert_compiles_afresh(f, 1, NULL);
-  const char *name = text_of("hkcache:1:lease%s", strrchr(any_name("entry"), ':'));
-  ask("FLUSHALL");
-  ask("SET", name, "somebody's");
+  const char *name = lease_name_for(any_name("entry"));
+  remove_values();
+  set_value(name, "somebody's", strlen("somebody's"));
   assert_compiles_afresh(f, 1, LIST("remote_wait=0.1"));
   assert_notice(f, HK_STAT_REMOTE_WAITS, "remote_wait");
-  assert_string_equal(ask("GET", name), "somebody's");
+  assert_value(name, "somebody's");
   assert_downloads(f, 1, NULL);
 }
 
@@ -102,7 +120,8 @@ static void threads_on_several_stores_build_each_key_once(void **state) {
   for (int i = 0; i < KEYS; i++)
     assert_int_equal(h.builds[i], 1);
   assert_string_equal(any_name("lease"), "");
-  wait_until(figure("connected_clients:") == 1);
+  if (kind != S3)
+    wait_until(figure("connected_clients:") == 1);
 }
 
 /* Each holder fails, but only once all the others have had time to see its lease. */
@@ -129,11 +148,13 @@ static void a_herd_does_not_fail_one_by_one(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      REMOTE_TEST(a_lease_is_renewed_and_taken_again_if_it_is_lost),
-      REMOTE_TEST(only_its_owner_renews_or_releases_a_lease),
-      REMOTE_TEST(a_waiter_gives_up_at_its_deadline),
-      REMOTE_TEST(threads_on_several_stores_build_each_key_once),
-      REMOTE_TEST(a_herd_does_not_fail_one_by_one),
+      ON_EACH_SERVER(a_lease_is_renewed_and_taken_again_if_it_is_lost),
+      ON_EACH_SERVER(only_its_owner_renews_or_releases_a_lease),
+      ON_EACH_SERVER(a_waiter_gives_up_at_its_deadline),
+      ON_EACH_SERVER(a_herd_does_not_fail_one_by_one),
   };
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  const struct CMUnitTest races[] = {ON_EACH_SERVER(threads_on_several_stores_build_each_key_once)};
+  int failed = cmocka_run_group_tests(races, NULL, NULL);
+  spare_the_sanitizers();
+  return failed + cmocka_run_group_tests(tests, NULL, NULL);
 }

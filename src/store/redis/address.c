@@ -11,7 +11,6 @@
 #include "base/error.h"
 
 #define DIGITS "0123456789"
-#define HOST_LETTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_"
 
 enum { DEFAULT_PORT = 6379 };
 
@@ -67,7 +66,7 @@ static hk_status parse_database(const char *rest, hk_address *out) {
   return hk_fail(HK_ERROR_INVALID,
                  "only a database's number may follow the server, as in %s; a login goes before "
                  "it, as USER:PASSWORD@",
-                 *out->path ? "?db=2" : "/2");
+                 *out->peer.path ? "?db=2" : "/2");
 }
 
 /* The login ends at the last '@', so no part of a password that holds one is taken for the host. */
@@ -77,23 +76,12 @@ static hk_status parse_tcp(const char *rest, hk_address *out) {
   if (status)
     return status;
   rest = at ? at + 1 : rest;
-  bool is_bracketed = skip(&rest, "[");
-  size_t length = strspn(rest, is_bracketed ? HOST_LETTERS ":%" : HOST_LETTERS);
-  const char *host = rest;
-  rest += length;
-  if (!length || length >= sizeof out->host || (is_bracketed && !skip(&rest, "]")) ||
-      !strchr(":/?", *rest))
-    return hk_fail(HK_ERROR_INVALID,
-                   "its host is missing or malformed; write a name, an IPv4 address or [IPv6]");
-  memcpy(out->host, host, length);
-  out->port = DEFAULT_PORT;
-  if (skip(&rest, ":") &&
-      (!take_number(&rest, UINT16_MAX, &out->port) || !out->port || !strchr("/?", *rest)))
-    return hk_fail(HK_ERROR_INVALID, "its port is not a number from 1 to 65535");
-  if ((status = parse_database(rest, out)))
+  if ((status = hk_peer_parse(&rest, DEFAULT_PORT, &out->peer)) ||
+      (status = parse_database(rest, out)))
     return status;
-  snprintf(out->name, sizeof out->name, is_bracketed ? "redis://[%s]:%u/%u" : "redis://%s:%u/%u",
-           out->host, out->port, out->database);
+  snprintf(out->name, sizeof out->name,
+           strchr(out->peer.host, ':') ? "%s://[%s]:%u/%u" : "%s://%s:%u/%u",
+           out->is_tls ? "rediss" : "redis", out->peer.host, out->peer.port, out->database);
   return HK_OK;
 }
 
@@ -109,7 +97,7 @@ static hk_status parse_unix(const char *rest, hk_address *out) {
   if (*rest != '/')
     return hk_fail(HK_ERROR_INVALID, "its socket's path is not absolute; write unix:///PATH");
   const char *end = rest + strcspn(rest, "?");
-  if ((status = decode(rest, end, "socket's path", out->path, sizeof out->path)) ||
+  if ((status = decode(rest, end, "socket's path", out->peer.path, sizeof out->peer.path)) ||
       (status = parse_database(end, out)))
     return status;
   snprintf(out->name, sizeof out->name, "unix://%.*s?db=%u", (int)(end - rest), rest,
@@ -121,15 +109,15 @@ static hk_status parse(const char *url, hk_address *out) {
   for (const char *at = url; *at; at++)
     if ((unsigned char)*at < ' ' || *at == '\x7f')
       return hk_fail(HK_ERROR_INVALID, "it holds a line end or another control character");
-  if (skip(&url, "redis://") || skip(&url, "valkey://"))
+  out->is_tls = skip(&url, "rediss://") || skip(&url, "valkeys://");
+  if (out->is_tls || skip(&url, "redis://") || skip(&url, "valkey://"))
     return parse_tcp(url, out);
   if (skip(&url, "unix:"))
     return parse_unix(url, out);
-  if (skip(&url, "rediss:") || skip(&url, "valkeys:"))
-    return hk_fail(HK_ERROR_INVALID, "TLS is not supported; name a local tunnel, with redis://");
   return hk_fail(HK_ERROR_INVALID, "it is not a server's URL; write "
-                                   "redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or "
-                                   "unix://[USER:PASSWORD@]/PATH[?db=DATABASE]");
+                                   "redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], the same with "
+                                   "rediss:// for TLS, unix://[USER:PASSWORD@]/PATH[?db=DATABASE] "
+                                   "or s3://BUCKET[/PREFIX]");
 }
 
 hk_status hk_address_parse(const char *url, hk_address *out) {

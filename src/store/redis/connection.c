@@ -9,14 +9,13 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/escape.h"
-
 #include "sync/lock.h"
 
-enum { MAX_IDLE = 4, MAX_QUOTED = 200 };
+enum { MAX_QUOTED = 200 };
 
 typedef struct connection {
-  int fd;
-  hk_list link;
+  hk_connection pooled;
+  hk_channel channel;
 } connection;
 
 /* ---- The server's errors ---- */
@@ -55,12 +54,12 @@ static hk_status fail_refused(const hk_redis *redis, const hk_reply *error) {
 
 /* ---- Connections ---- */
 
-/* A server that does not know AUTH quotes its arguments, or a part of them, so what it starts_with
+/* A server that does not know AUTH quotes its arguments, or a part of them, so what it says
  * of a login is not passed on. */
-static hk_status send_setup(const hk_redis *redis, int fd, const hk_command *command,
+static hk_status send_setup(const hk_redis *redis, hk_channel *channel, const hk_command *command,
                             int64_t deadline) {
   hk_reply reply;
-  hk_status status = hk_hiredis_exchange(redis->hiredis, fd, command, deadline, &reply);
+  hk_status status = hk_hiredis_exchange(redis->hiredis, channel, command, deadline, &reply);
   if (!status && reply.is_error) {
     if (command->is_secret && !starts_with(&reply, "ERR max number of clients"))
       status = hk_fail(HK_ERROR_IO, "it refuses the login; check the URL's user and password");
@@ -71,7 +70,7 @@ static hk_status send_setup(const hk_redis *redis, int fd, const hk_command *com
   return status ? HK_ERROR_IO : HK_OK;
 }
 
-static hk_status log_in(const hk_redis *redis, int fd, int64_t deadline) {
+static hk_status log_in(const hk_redis *redis, hk_channel *channel, int64_t deadline) {
   const hk_address *to = &redis->address;
   char database[16];
   snprintf(database, sizeof database, "%u", to->database);
@@ -79,66 +78,59 @@ static hk_status log_in(const hk_redis *redis, int fd, int64_t deadline) {
   const hk_command as_default = {{"AUTH", to->password}, .is_secret = true};
   hk_status status = HK_OK;
   if (to->has_login)
-    status = send_setup(redis, fd, *to->user ? &as_user : &as_default, deadline);
+    status = send_setup(redis, channel, *to->user ? &as_user : &as_default, deadline);
   if (!status && to->database)
-    status = send_setup(redis, fd, &(hk_command){.words = {"SELECT", database}}, deadline);
+    status = send_setup(redis, channel, &(hk_command){.words = {"SELECT", database}}, deadline);
   return status;
 }
 
-static void close_all(hk_list *connections) {
-  HK_LIST_FOR_EACH (at, connections) {
-    connection *c = HK_CONTAINER(at, connection, link);
-    close(c->fd);
+static void destroy(hk_connection *pooled) {
+  connection *c = HK_CONTAINER(pooled, connection, pooled);
+  close(c->channel.fd);
+  if (!c->channel.session || hk_tls_end(&c->channel)) {
     free(c);
+    return;
   }
-  hk_list_init(connections);
+  hk_lock();
+  hk_library_strand(pooled);
+  hk_unlock();
 }
 
-static connection *take_idle(hk_redis *redis) {
-  hk_lock();
-  connection *c =
-      hk_list_is_empty(&redis->idle) ? NULL : HK_CONTAINER(redis->idle.prev, connection, link);
-  if (c) {
-    hk_list_remove(&c->link);
-    hk_list_append(&redis->busy, &c->link);
-  }
-  hk_unlock();
-  return c;
+static void disown(hk_connection *pooled) {
+  connection *c = HK_CONTAINER(pooled, connection, pooled);
+  close(c->channel.fd);
+  if (c->channel.session)
+    hk_library_strand(pooled);
+  else
+    free(c);
 }
 
-/* A connection leaves the lists before it is closed. Otherwise a forked child might close whatever
- * got its descriptor's number next.
- */
-static void give_back(hk_redis *redis, connection *c, bool is_usable) {
-  hk_lock();
-  size_t idle = 0;
-  HK_LIST_FOR_EACH (at, &redis->idle)
-    idle++;
-  bool stays = is_usable && idle < MAX_IDLE;
-  hk_list_remove(&c->link);
-  if (stays)
-    hk_list_append(&redis->idle, &c->link);
-  hk_unlock();
-  if (!stays) {
-    close(c->fd);
-    free(c);
-  }
+void hk_redis_init_pool(hk_redis *redis) {
+  hk_pool_init(&redis->pool, destroy, disown);
 }
 
 static hk_status ask_on_new_connection(hk_redis *redis, const hk_command *command, int64_t deadline,
                                        hk_reply *out) {
-  connection *c = malloc(sizeof *c);
-  hk_status status = c ? hk_socket_connect(&redis->address, deadline, &c->fd) : hk_fail_memory();
+  const hk_peer *peer = &redis->address.peer;
+  connection *c = calloc(1, sizeof *c);
+  hk_status status = c ? hk_socket_connect(peer, deadline, &c->channel.fd) : hk_fail_memory();
   if (status) {
     free(c);
     return status;
   }
-  hk_lock();
-  hk_list_append(&redis->busy, &c->link);
-  hk_unlock();
-  if (!(status = log_in(redis, c->fd, deadline)))
-    status = hk_hiredis_exchange(redis->hiredis, c->fd, command, deadline, out);
-  give_back(redis, c, !status);
+  c->channel.tls = redis->tls;
+  hk_pool_add(&redis->pool, &c->pooled);
+  if (redis->tls)
+    status = hk_tls_begin(&c->channel, peer->host, deadline);
+  if (!status)
+    status = log_in(redis, &c->channel, deadline);
+  if (!status)
+    status = hk_hiredis_exchange(redis->hiredis, &c->channel, command, deadline, out);
+  /* That is all that a server with TLS does when it is spoken to without. */
+  if (status == HK_ERROR_IO && !redis->tls && *peer->host &&
+      (strstr(hk_last_error(), "closed the connection") || strstr(hk_last_error(), "reset by")))
+    hk_error_set(status, "%s; if it needs TLS, write rediss://", hk_last_error());
+  hk_pool_give_back(&redis->pool, &c->pooled, !status);
   return status;
 }
 
@@ -146,10 +138,11 @@ static hk_status ask_on_new_connection(hk_redis *redis, const hk_command *comman
  * then sent again on a new one. Every command is safe to repeat, though a repeated SET NX may find
  * its own lease. */
 static hk_status ask(hk_redis *redis, const hk_command *command, int64_t deadline, hk_reply *out) {
-  connection *c = take_idle(redis);
-  if (c) {
-    hk_status status = hk_hiredis_exchange(redis->hiredis, c->fd, command, deadline, out);
-    give_back(redis, c, !status);
+  hk_connection *idle = hk_pool_take(&redis->pool);
+  if (idle) {
+    hk_channel *channel = &HK_CONTAINER(idle, connection, pooled)->channel;
+    hk_status status = hk_hiredis_exchange(redis->hiredis, channel, command, deadline, out);
+    hk_pool_give_back(&redis->pool, idle, !status);
     if (status != HK_ERROR_IO || hk_now_ms() >= deadline)
       return status;
   }
@@ -169,9 +162,4 @@ hk_status hk_redis_ask(hk_server_call *call, const hk_command *command, hk_reply
   if (out)
     *out = reply;
   return status;
-}
-
-void hk_redis_disconnect(hk_server *server) {
-  close_all(&hk_redis_of(server)->idle);
-  close_all(&hk_redis_of(server)->busy);
 }

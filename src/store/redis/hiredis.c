@@ -80,8 +80,8 @@ hk_status hk_hiredis_open(hk_hiredis **out) {
 
 /* ---- Sending ---- */
 
-static hk_status send_command(const hk_hiredis *hiredis, int fd, const hk_command *command,
-                              int64_t deadline) {
+static hk_status send_command(const hk_hiredis *hiredis, hk_channel *channel,
+                              const hk_command *command, int64_t deadline) {
   size_t sizes[HK_LENGTH(command->words)], count = 0;
   for (; command->words[count]; count++)
     sizes[count] =
@@ -91,7 +91,8 @@ static hk_status send_command(const hk_hiredis *hiredis, int fd, const hk_comman
       hiredis->redisFormatCommandArgv(&bytes, (int)count, (const char **)command->words, sizes);
   if (size < 0)
     return hk_fail_memory();
-  hk_status status = hk_socket_send(fd, bytes, (size_t)size, deadline);
+  hk_status status = channel->tls ? hk_tls_send(channel, bytes, (size_t)size, deadline)
+                                  : hk_socket_send(channel->fd, bytes, (size_t)size, deadline);
   if (command->is_secret)
     sodium_memzero(bytes, (size_t)size);
   hiredis->redisFreeCommand(bytes);
@@ -121,11 +122,13 @@ static hk_status check_start(const char *start, size_t limit, size_t *out_size) 
   return HK_OK;
 }
 
-static hk_status receive_reply(const hk_hiredis *hiredis, redisReader *reader, int fd, size_t limit,
-                               int64_t deadline, void **out) {
+static hk_status receive_reply(const hk_hiredis *hiredis, redisReader *reader, hk_channel *channel,
+                               size_t limit, int64_t deadline, void **out) {
   char chunk[CHUNK_BYTES], start[START_BYTES + 1] = "";
   for (size_t total = 0, got, size; !*out;) {
-    hk_status status = hk_socket_receive(fd, chunk, sizeof chunk, deadline, &got);
+    hk_status status = channel->tls
+                           ? hk_tls_receive(channel, chunk, sizeof chunk, deadline, &got)
+                           : hk_socket_receive(channel->fd, chunk, sizeof chunk, deadline, &got);
     if (status)
       return status;
     if (total < START_BYTES)
@@ -143,16 +146,16 @@ static hk_status receive_reply(const hk_hiredis *hiredis, redisReader *reader, i
   return reader->pos == reader->len ? HK_OK : fail_malformed();
 }
 
-hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, int fd, const hk_command *command,
-                              int64_t deadline, hk_reply *out) {
+hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, hk_channel *channel,
+                              const hk_command *command, int64_t deadline, hk_reply *out) {
   *out = (hk_reply){0};
   redisReader *reader = hiredis->redisReaderCreate();
   if (!reader)
     return hk_fail_memory();
   out->free_object = hiredis->freeReplyObject;
-  hk_status status = send_command(hiredis, fd, command, deadline);
+  hk_status status = send_command(hiredis, channel, command, deadline);
   if (!status)
-    status = receive_reply(hiredis, reader, fd, command->limit, deadline, &out->object);
+    status = receive_reply(hiredis, reader, channel, command->limit, deadline, &out->object);
   hiredis->redisReaderFree(reader);
   if (status) {
     hk_reply_free(out);
@@ -179,9 +182,9 @@ hk_status hk_hiredis_open(hk_hiredis **out) {
   return fail_absent();
 }
 
-hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, int fd, const hk_command *command,
-                              int64_t deadline, hk_reply *out) {
-  (void)hiredis, (void)fd, (void)command, (void)deadline;
+hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, hk_channel *channel,
+                              const hk_command *command, int64_t deadline, hk_reply *out) {
+  (void)hiredis, (void)channel, (void)command, (void)deadline;
   *out = (hk_reply){0};
   return fail_absent();
 }

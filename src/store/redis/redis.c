@@ -136,7 +136,7 @@ static const char release_script[] =
     "local v=redis.call('GET',KEYS[1]) if not v or v:sub(1,32)~=ARGV[1] then return 0 end "
     "return redis.call('DEL',KEYS[1])";
 
-static hk_status take_lease(hk_server_call *call, const hk_lease_terms *terms, bool *out_granted) {
+static hk_status take_lease(hk_server_call *call, hk_lease_terms *terms, bool *out_granted) {
   const key_name name = name_of("lease", &terms->key);
   const decimal length = format_decimal((uint64_t)terms->length_ms);
   const hk_command command = {.words = {"SET", name.text, terms->token, "NX", "PX", length.text}};
@@ -165,7 +165,7 @@ static hk_status run_script(hk_server_call *call, const char *script, const hk_l
   return hk_redis_ask(call, &command, NULL);
 }
 
-static hk_status renew_lease(hk_server_call *call, const hk_lease_terms *terms) {
+static hk_status renew_lease(hk_server_call *call, hk_lease_terms *terms) {
   return run_script(call, renew_script, terms);
 }
 
@@ -177,7 +177,9 @@ static hk_status release_lease(hk_server_call *call, const hk_lease_terms *terms
 
 static void redis_close(hk_server *server) {
   hk_redis *redis = hk_redis_of(server);
-  hk_redis_disconnect(server);
+  hk_pool_close(&redis->pool);
+  hk_tls_close(redis->tls);
+  hk_text_free(&redis->authorities);
   free(redis->hiredis);
   sodium_memzero(redis, sizeof *redis);
   free(redis);
@@ -187,10 +189,16 @@ static hk_status redis_open(const hk_settings *settings, hk_server **out) {
   hk_redis *redis = calloc(1, sizeof *redis);
   if (!redis)
     return hk_fail_memory();
-  redis->server = (hk_server){&hk_redis_operations, redis->address.name};
-  hk_list_init(&redis->idle);
-  hk_list_init(&redis->busy);
+  hk_redis_init_pool(redis);
+  const hk_address *address = &redis->address;
   hk_status status = hk_address_parse(settings->remote, &redis->address);
+  if (status)
+    hk_error_prefix(HK_REMOTE_SETTING);
+  else if (address->is_tls && settings->remote_ca)
+    status = hk_authorities_read(HK_REMOTE_CA_SETTING, settings->remote_ca, &redis->authorities);
+  redis->server =
+      (hk_server){&hk_redis_operations, address->name,
+                  .is_exposed = !address->is_tls && !hk_peer_is_loopback(&address->peer)};
   if (status)
     redis_close(&redis->server);
   else
@@ -199,13 +207,20 @@ static hk_status redis_open(const hk_settings *settings, hk_server **out) {
 }
 
 static hk_status redis_load(hk_server *server) {
-  return hk_hiredis_open(&hk_redis_of(server)->hiredis);
+  hk_redis *redis = hk_redis_of(server);
+  hk_status status = hk_hiredis_open(&redis->hiredis);
+  return status || !redis->address.is_tls ? status : hk_tls_open(&redis->authorities, &redis->tls);
+}
+
+static void redis_after_fork(hk_server *server) {
+  hk_pool_after_fork(&hk_redis_of(server)->pool);
 }
 
 const hk_server_operations hk_redis_operations = {
+    .protocol = HK_PROTOCOL_REDIS,
     .open = redis_open,
     .load = redis_load,
-    .after_fork = hk_redis_disconnect,
+    .after_fork = redis_after_fork,
     .close = redis_close,
     .get = get,
     .put = put,

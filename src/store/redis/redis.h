@@ -2,7 +2,7 @@
 #ifndef HK_STORE_REDIS_REDIS_H
 #define HK_STORE_REDIS_REDIS_H
 
-#include "base/containers.h"
+#include "store/shared/client.h"
 #include "store/shared/server.h"
 
 extern const hk_server_operations hk_redis_operations;
@@ -12,10 +12,9 @@ extern const hk_server_operations hk_redis_operations;
 
 /* It holds a secret: wipe it when done. */
 typedef struct hk_address {
-  char host[256]; /* empty for a Unix socket */
-  char path[108]; /* empty for TCP */
-  unsigned port, database;
-  bool has_login;
+  hk_peer peer;
+  unsigned database;
+  bool is_tls, has_login;
   char user[256], password[1024]; /* no user means the server's default one */
   char name[384];                 /* the URL without its login, for messages */
 } hk_address;
@@ -23,13 +22,29 @@ typedef struct hk_address {
 /* HK_ERROR_INVALID leaves `out` zeroed. */
 hk_status hk_address_parse(const char *url, hk_address *out);
 
-/* ---- socket.c: sockets that never wait past a deadline, raise no signal, and close on exec ----
- */
+/* ---- tls.c: a channel to the server, which is encrypted or not ---- */
 
-hk_status hk_socket_connect(const hk_address *address, int64_t deadline, int *out);
-hk_status hk_socket_send(int fd, const char *bytes, size_t size, int64_t deadline);
-/* Gives at least one byte. */
-hk_status hk_socket_receive(int fd, char *to, size_t room, int64_t deadline, size_t *out_size);
+/* The functions of the loaded library, and the authorities that one store trusts. */
+typedef struct hk_tls hk_tls;
+
+typedef struct hk_channel {
+  int fd;
+  hk_tls *tls;            /* NULL if it is not encrypted */
+  struct ssl_st *session; /* OpenSSL's */
+} hk_channel;
+
+/* HK_ERROR_UNAVAILABLE says what to install. `authorities` must outlive the result. */
+hk_status hk_tls_open(const hk_text *authorities, hk_tls **out);
+/* Does nothing for NULL. */
+void hk_tls_close(hk_tls *tls);
+/* Shakes hands on a connected channel, and verifies that the server is `host`. */
+hk_status hk_tls_begin(hk_channel *channel, const char *host, int64_t deadline);
+/* As hk_socket_send and hk_socket_receive. */
+hk_status hk_tls_send(hk_channel *channel, const char *bytes, size_t size, int64_t deadline);
+hk_status hk_tls_receive(hk_channel *channel, char *to, size_t room, int64_t deadline,
+                         size_t *out_size);
+/* Frees the session, and sends nothing. False if that cannot be done, as the process is exiting. */
+bool hk_tls_end(hk_channel *channel);
 
 /* ---- hiredis.c: one command and its reply ---- */
 
@@ -56,9 +71,9 @@ typedef struct hk_reply {
 /* HK_ERROR_UNAVAILABLE says what to install. The caller frees `out`; the library stays loaded. */
 hk_status hk_hiredis_open(hk_hiredis **out);
 /* An error from the server is a reply like any other. A reply over the limit is HK_ERROR_LIMIT, and
- * is not read. After a failure the socket is of no more use. */
-hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, int fd, const hk_command *command,
-                              int64_t deadline, hk_reply *out);
+ * is not read. After a failure the channel is of no more use. */
+hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, hk_channel *channel,
+                              const hk_command *command, int64_t deadline, hk_reply *out);
 void hk_reply_free(hk_reply *reply);
 
 /* ---- connection.c ---- */
@@ -67,7 +82,9 @@ typedef struct hk_redis {
   hk_server server;
   hk_address address;
   hk_hiredis *hiredis;
-  hk_list idle, busy; /* the connections; guarded by the lock */
+  hk_text authorities; /* from remote_ca; empty for the system's */
+  hk_tls *tls;         /* NULL for a server without TLS */
+  hk_pool pool;
 } hk_redis;
 
 static inline hk_redis *hk_redis_of(hk_server *member) {
@@ -77,9 +94,7 @@ static inline hk_redis *hk_redis_of(hk_server *member) {
 /* Sends the command on an idle connection, or else connects and logs in first. An error from the
  * server is a failure. `out` may be NULL. */
 hk_status hk_redis_ask(hk_server_call *call, const hk_command *command, hk_reply *out);
-/* Closes every connection without sending anything, because in the child of a fork they are still
- * the parent's. No request may be under way in this process. */
-void hk_redis_disconnect(hk_server *server);
+void hk_redis_init_pool(hk_redis *redis);
 
 /* ---- redis.c ---- */
 

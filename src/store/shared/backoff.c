@@ -39,7 +39,7 @@ hk_status hk_call_end(hk_remote *remote, hk_purpose purpose, const hk_server_cal
       remote->pause_writes.doublings = 0;
     if (purpose == HK_PURPOSE_RENEW)
       remote->pause_all.until = 0;
-  } else if (status != HK_ERROR_LIMIT && status != HK_ERROR_INVALID) {
+  } else if (status != HK_ERROR_LIMIT && status != HK_ERROR_INVALID && !call->is_routine) {
     bool only_writes = call->was_refused && purpose != HK_PURPOSE_READ;
     begin_pause(remote, only_writes ? &remote->pause_writes : &remote->pause_all);
   }

@@ -79,8 +79,9 @@ void hk_remote_flush_if_exiting_may_unlock(hk_remote *remote);
 
 /* ---- lease.c. A lease that this process holds is known by a serial number, which is never 0. */
 
-/* `out` is 0 if somebody else has the lease, and `out_holder` is then its value. */
-hk_status hk_lease_take(hk_remote *remote, const hk_key *key, uint64_t *out,
+/* `out` is 0 if somebody else has the lease, and `out_holder` is then its value. Unless
+ * `expired` is empty, a lease of that version is replaced. */
+hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *expired, uint64_t *out,
                         hk_lease_value *out_holder);
 hk_status hk_lease_read(hk_remote *remote, const hk_key *key, hk_lease_value *out);
 /* False for a lease that was taken before a fork, and so is the parent's. */
@@ -96,6 +97,7 @@ void hk_leases_forget(hk_remote *remote);
 typedef struct hk_lease_wait {
   uint64_t lease; /* the serial number, once it is held */
   int64_t began;
+  hk_etag expired;  /* of a lease that has run out, on a server that does not remove it */
   unsigned holders; /* that it has seen come and go */
   bool has_waited, is_over;
 } hk_lease_wait;

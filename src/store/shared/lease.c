@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "store/shared/client.h"
 #include "store/shared/internal.h"
 #include "store/store.h"
 #include "store/wire.h"
@@ -31,7 +32,7 @@ static lease lease_for(const hk_remote *remote, const hk_key *key) {
   return made;
 }
 
-static hk_status acquire(hk_remote *remote, const lease *l, bool *out_granted) {
+static hk_status acquire(hk_remote *remote, lease *l, bool *out_granted) {
   *out_granted = false;
   hk_server_call call;
   hk_status status = hk_call_begin(remote, HK_PURPOSE_WRITE, &call);
@@ -41,7 +42,7 @@ static hk_status acquire(hk_remote *remote, const lease *l, bool *out_granted) {
                      call.server->operations->take_lease(&call, &l->terms, out_granted));
 }
 
-static hk_status renew_or_release(hk_remote *remote, const lease *l, hk_purpose purpose) {
+static hk_status renew_or_release(hk_remote *remote, lease *l, hk_purpose purpose) {
   hk_server_call call;
   hk_status status = hk_call_begin(remote, purpose, &call);
   if (status)
@@ -52,7 +53,7 @@ static hk_status renew_or_release(hk_remote *remote, const lease *l, hk_purpose 
 }
 
 hk_status hk_lease_read(hk_remote *remote, const hk_key *key, hk_lease_value *out) {
-  *out = (hk_lease_value){""};
+  *out = (hk_lease_value){0};
   hk_server_call call;
   hk_status status = hk_call_begin(remote, HK_PURPOSE_READ, &call);
   if (status)
@@ -61,14 +62,21 @@ hk_status hk_lease_read(hk_remote *remote, const hk_key *key, hk_lease_value *ou
                      call.server->operations->read_lease(&call, key, out));
 }
 
-hk_status hk_remote_try_lease(hk_store *store) {
+hk_status hk_remote_try_lease(hk_store *store, bool *out_is_exclusive) {
   hk_remote *remote = hk_remote_of(store);
-  const lease trial = lease_for(remote, &(hk_key){0});
-  bool granted;
+  hk_key key = {0};
+  const uint64_t nonce = hk_wire_nonce();
+  memcpy(key.variant.bytes, &nonce, sizeof nonce);
+  lease trial = lease_for(remote, &key), rival = lease_for(remote, &key);
+  bool granted, granted_twice = false;
   hk_status status = acquire(remote, &trial, &granted);
   if (!status)
     status = renew_or_release(remote, &trial, HK_PURPOSE_RENEW);
-  return status ? status : renew_or_release(remote, &trial, HK_PURPOSE_RELEASE);
+  if (!status)
+    status = acquire(remote, &rival, &granted_twice);
+  *out_is_exclusive = granted && !granted_twice;
+  return status ? status
+                : renew_or_release(remote, granted_twice ? &rival : &trial, HK_PURPOSE_RELEASE);
 }
 
 /* ---- The renewer ---- */
@@ -110,6 +118,7 @@ static void *run_renewer(void *argument) {
         renew_or_release(remote, l, releases ? HK_PURPOSE_RELEASE : HK_PURPOSE_RENEW);
     if (status && status != HK_ERROR_STALE)
       hk_remote_report(remote, status, releases ? "release a lease on" : "renew a lease on");
+    hk_library_forget_thread();
     hk_lock();
     if (releases) {
       hk_list_remove(&l->link);
@@ -143,17 +152,19 @@ static hk_status hand_to_renewer(hk_remote *remote, const lease *granted, uint64
   return hk_fail_errno(error, "cannot start a thread to renew it");
 }
 
-hk_status hk_lease_take(hk_remote *remote, const hk_key *key, uint64_t *out,
+hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *expired, uint64_t *out,
                         hk_lease_value *out_holder) {
   *out = 0;
-  *out_holder = (hk_lease_value){""};
-  const lease wanted = lease_for(remote, key);
+  *out_holder = (hk_lease_value){0};
+  lease wanted = lease_for(remote, key);
+  wanted.terms.version = *expired;
   bool granted;
   hk_status status = acquire(remote, &wanted, &granted);
   /* A request is repeated if its reply is lost, so the lease that it finds may be its own. */
   if (!status && !granted) {
     status = hk_lease_read(remote, key, out_holder);
-    granted = strcmp(out_holder->text, wanted.terms.token) == 0;
+    granted = strncmp(out_holder->text, wanted.terms.token, HK_TOKEN_DIGITS) == 0;
+    wanted.terms.version = out_holder->version;
   }
   if (granted && (status = hand_to_renewer(remote, &wanted, out)))
     (void)renew_or_release(remote, &wanted, HK_PURPOSE_RELEASE);

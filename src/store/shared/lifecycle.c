@@ -4,6 +4,7 @@
 #include <sodium/utils.h>
 
 #include "base/error.h"
+#include "store/shared/client.h"
 #include "store/shared/internal.h"
 #include "sync/lock.h"
 #include "sync/thread.h"
@@ -11,6 +12,7 @@
 static hk_list all = HK_LIST_INIT(all);
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool is_exiting;
+static int64_t exit_began;
 static atomic_bool was_used;
 
 static hk_remote *remote_at(hk_list *link) {
@@ -18,7 +20,6 @@ static hk_remote *remote_at(hk_list *link) {
 }
 
 void hk_remote_register(hk_remote *remote) {
-
   hk_list_init(&remote->leases);
   hk_list_init(&remote->uploads);
   was_used = true;
@@ -108,14 +109,17 @@ void hk_remote_flush_if_exiting_may_unlock(hk_remote *remote) {
     flush_may_unlock(remote);
 }
 
-/* Any store may be freed while this sleeps, so each round starts from the head of the list. */
+/* Any store may be freed while this sleeps, so each round starts from the head of the list. The
+ * exit may call this more than once, and all the calls share one deadline. */
 void hk_remotes_at_exit(void) {
   if (!was_used)
     return;
   int cancel = hk_cancel_disable();
-  int64_t began = hk_now_ms();
   hk_lock();
+  if (!is_exiting)
+    exit_began = hk_now_ms();
   is_exiting = true;
+  const int64_t began = exit_began;
   for (hk_list *link = all.next; link != &all;) {
     hk_remote *remote = remote_at(link);
     if (!remote->is_closed && has_work(remote) && hk_now_ms() < began + remote->flush) {
@@ -134,6 +138,7 @@ void hk_remotes_after_fork(void) {
   HK_ASSERT_LOCKED();
   changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER; /* its waiters are gone */
   is_exiting = false;
+  hk_library_after_fork();
   HK_LIST_FOR_EACH (link, &all) {
     hk_remote *remote = remote_at(link);
     remote->has_renewer = remote->has_uploader = false;

@@ -80,10 +80,14 @@ static hk_status remote_list(hk_store *store, const hk_digest *request, hk_store
     status = list_page(hk_remote_of(store), request, &cursor, each, user);
   while (!status && cursor.size && ++pages < MAX_PAGES);
   if (!status && cursor.size)
-    status =
-        hk_fail(HK_ERROR_IO, "its list of keys does not end; give hkcache a database of its own");
+    status = hk_fail(HK_ERROR_IO,
+                     "its list of keys does not end; give hkcache a database or prefix of its own");
   hk_text_free(&cursor);
   return status;
+}
+
+const hk_server *hk_remote_server(hk_store *store) {
+  return hk_remote_of(store)->server;
 }
 
 hk_status hk_remote_describe(hk_store *store, hk_text *out) {
@@ -118,7 +122,7 @@ static hk_status read_settings(const hk_server_operations *kind, const hk_settin
                                hk_remote *remote) {
   hk_status status = HK_OK;
   if (settings->remote)
-    status = name_setting("remote (HKCACHE_REMOTE)", kind->open(settings, &remote->server));
+    status = kind->open(settings, &remote->server);
   if (!status && settings->remote_key)
     status = name_setting("remote_key (HKCACHE_REMOTE_KEY)",
                           hk_auth_key_read(settings->remote_key, &remote->auth_key));
@@ -159,7 +163,8 @@ hk_status hk_remote_create(const hk_server_operations *kind, const hk_settings *
     hk_remote_free(remote);
     return status;
   }
-  remote->store.operations = settings->remote_read_only ? &read_only : &writable;
+  remote->store.operations =
+      settings->remote_read_only || remote->server->is_anonymous ? &read_only : &writable;
   remote->store.name = remote->server->name;
   remote->counters = counters;
   hk_remote_register(remote);

@@ -21,9 +21,11 @@ void hk_remotes_after_fork(void);
 
 /* ---- For `hkcache doctor` ---- */
 
-/* Appends what the server says about itself. */
+const hk_server *hk_remote_server(hk_store *store);
+/* Appends what is known of the server. */
 hk_status hk_remote_describe(hk_store *store, hk_text *out);
-/* Takes, renews and releases a lease that nobody else wants. */
-hk_status hk_remote_try_lease(hk_store *store);
+/* Takes, renews and releases a lease that nobody else wants. `out_is_exclusive` says whether a
+ * rival was refused meanwhile. */
+hk_status hk_remote_try_lease(hk_store *store, bool *out_is_exclusive);
 
 #endif

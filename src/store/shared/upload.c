@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "store/shared/client.h"
 #include "store/shared/internal.h"
 #include "sync/lock.h"
 
@@ -43,6 +44,7 @@ static void *send_all(void *argument) {
       hk_remote_report(remote, status, "upload an entry to");
     else
       hk_counters_add(remote->counters, HK_STAT_REMOTE_WRITES, 1);
+    hk_library_forget_thread();
     hk_lock();
     end_upload(remote, u);
   }

@@ -72,17 +72,17 @@ static void check_secrecy(doctor *d, const hk_settings *settings) {
 /* ---- The server's configuration ---- */
 
 typedef struct field {
-  char text[48];
+  char text[288];
 } field;
 
-/* Empty if INFO has no such line. Only a plain word is taken, as it will be printed. */
+/* Empty if the description has no such line. Only a plain word is taken, as it will be printed. */
 static field field_of(const hk_text *info, const char *name) {
   field found = {""};
   char start[48];
   snprintf(start, sizeof start, "\n%s:", name);
   const char *line = strstr(hk_text_string(info), start);
   if (line)
-    (void)sscanf(line + strlen(start), "%47[-.0-9a-z]", found.text);
+    (void)sscanf(line + strlen(start), "%287[][:/_.0-9a-zA-Z-]", found.text);
   return found;
 }
 
@@ -90,7 +90,7 @@ static bool is(const hk_text *info, const char *name, const char *value) {
   return strcmp(field_of(info, name).text, value) == 0;
 }
 
-static void check_configuration(doctor *d, const hk_text *info) {
+static void check_redis(doctor *d, const hk_text *info) {
   const field valkey = field_of(info, "valkey_version"),
               policy = field_of(info, "maxmemory_policy");
   doctor_report(d, VERDICT_OK, "server", "it is %s %s, with room for %s clients",
@@ -110,24 +110,71 @@ static void check_configuration(doctor *d, const hk_text *info) {
                   policy.text);
 }
 
+static void check_bucket(doctor *d, const hk_text *info) {
+  doctor_report(d, VERDICT_OK, "server", "the bucket is at %s, in the region %s, addressed by %s",
+                field_of(info, "endpoint").text, field_of(info, "region").text,
+                is(info, "addressing", "path") ? "path" : "virtual host");
+  if (!is(info, "skew", "0"))
+    doctor_report(d, VERDICT_NOTE, "server",
+                  "its clock differs from this machine's by %s s, which costs each process one "
+                  "more request; correct the clock",
+                  field_of(info, "skew").text);
+  if (is(info, "conditions", "0"))
+    doctor_report(d, VERDICT_NOTE, "server",
+                  "it has no conditional writes, so machines that miss at the same moment may each "
+                  "compile");
+}
+
+static void check_transport(doctor *d, const hk_server *server, const hk_text *info) {
+  if (server->is_exposed)
+    doctor_report(d, VERDICT_NOTE, "server",
+                  "the connection is not encrypted, so the network sees source text and logins; %s",
+                  server->operations->protocol == HK_PROTOCOL_S3
+                      ? "put https:// in AWS_ENDPOINT_URL"
+                      : "write rediss:// for TLS");
+  if (is(info, "credentials", "helper"))
+    doctor_report(
+        d, VERDICT_NOTE, "server",
+        "the AWS profile gets its credentials from a role, a sign-on or a program, which "
+        "hkcache does not use; `aws configure export-credentials --format env` prints them");
+}
+
+static void check_writes(doctor *d, hk_store *store) {
+  bool is_exclusive;
+  if (hk_remote_server(store)->is_anonymous)
+    doctor_report(d, VERDICT_NOTE, "server",
+                  "there are no credentials, so it is read as a public bucket and gets no uploads");
+  else if (!store->operations->write)
+    doctor_report(d, VERDICT_NOTE, "server", "HKCACHE_REMOTE_READ_ONLY keeps uploads from it");
+  else if (hk_remote_try_lease(store, &is_exclusive))
+    doctor_report(d, VERDICT_PROBLEM, "server", "it grants no lease: %s", hk_last_error());
+  else if (is_exclusive)
+    doctor_report(d, VERDICT_OK, "server", "it grants leases");
+  else
+    doctor_report(d, VERDICT_NOTE, "server",
+                  "it ignores conditional writes, so machines that miss together each compile");
+}
+
 static void check_server(doctor *d, hk_store *store, const hk_settings *settings) {
+  const hk_server *server = hk_remote_server(store);
+  bool is_bucket = server->operations->protocol == HK_PROTOCOL_S3;
+  hk_text info = {0};
   progress_announce("asking", store->name);
+  /* A bucket is described without a request, so this works even if all requests fail. */
+  if (is_bucket)
+    (void)hk_remote_describe(store, &info);
+  check_transport(d, server, &info);
+  hk_text_free(&info);
   if (!check_entries(d, store, settings))
     return;
-  if (!store->operations->write)
-    doctor_report(d, VERDICT_NOTE, "server", "HKCACHE_REMOTE_READ_ONLY keeps uploads from it");
-  else if (hk_remote_try_lease(store))
-    doctor_report(d, VERDICT_PROBLEM, "server", "it grants no lease: %s", hk_last_error());
-  else
-    doctor_report(d, VERDICT_OK, "server", "it grants leases");
+  check_writes(d, store);
   /* This comes last, because the user may lack the right to ask, and a refused request begins a
    * pause. */
-  hk_text info = {0};
-  if (hk_remote_describe(store, &info))
+  if (!hk_remote_describe(store, &info))
+    (is_bucket ? check_bucket : check_redis)(d, &info);
+  else if (!is_bucket)
     doctor_report(d, VERDICT_NOTE, "server",
                   "it does not answer INFO, so its memory limit and policy are not checked");
-  else
-    check_configuration(d, &info);
   hk_text_free(&info);
 }
 

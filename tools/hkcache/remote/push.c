@@ -1,4 +1,5 @@
 /* `hkcache push` */
+#include "store/shared/remote.h"
 #include "transfer.h"
 
 static const char help[] = "Usage: hkcache push [OPTION...]\n"
@@ -44,6 +45,10 @@ static bool push_entry(void *user, const entry *ours) {
 }
 
 static bool push(transfer *t) {
+  if (hk_remote_server(t->remote)->is_anonymous)
+    return COMMAND_FAIL(
+        "uploads need credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+        "or put them in ~/.aws/credentials");
   if (!t->remote->operations->write)
     return COMMAND_FAIL("HKCACHE_REMOTE_READ_ONLY forbids uploads; unset it to push");
   return store_index(&t->local) && store_walk(&t->local, "pushing", push_entry, t);

@@ -36,7 +36,8 @@ static bool parse_arguments(int argc, char **argv, store_options *out) {
 static bool open_remote(transfer *t) {
   if (hk_remote_open(&t->local.settings, NULL, &t->remote))
     return command_fail_library();
-  return t->remote || COMMAND_FAIL("no server is named; set HKCACHE_REMOTE to redis://HOST:PORT");
+  return t->remote || COMMAND_FAIL("no server is named; set HKCACHE_REMOTE to redis://HOST, "
+                                   "rediss://HOST or s3://BUCKET");
 }
 
 int transfer_run(int argc, char **argv, bool pulls, bool (*move)(transfer *t)) {

@@ -1,5 +1,5 @@
 /* Looking up a server, connecting, sending and receiving, each within a deadline. */
-#include "store/redis/redis.h"
+#include "store/shared/client.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -33,7 +33,7 @@ typedef struct endpoint_list {
 } endpoint_list;
 
 typedef struct name_lookup {
-  char host[sizeof((hk_address *)0)->host];
+  char host[sizeof((hk_peer *)0)->host];
   unsigned port;
   int error;
   endpoint_list found;
@@ -64,12 +64,12 @@ static void *run_lookup(void *argument) {
   return NULL;
 }
 
-static hk_status look_up_name(const hk_address *address, int64_t deadline, endpoint_list *out) {
+static hk_status look_up_name(const hk_peer *peer, int64_t deadline, endpoint_list *out) {
   name_lookup *q = calloc(1, sizeof *q);
   if (!q)
     return hk_fail_memory();
-  memcpy(q->host, address->host, sizeof q->host);
-  q->port = address->port;
+  memcpy(q->host, peer->host, sizeof q->host);
+  q->port = peer->port;
   int error = hk_thread_start(run_lookup, q, NULL);
   if (error) {
     free(q);
@@ -85,15 +85,15 @@ static hk_status look_up_name(const hk_address *address, int64_t deadline, endpo
   return error ? hk_fail(HK_ERROR_IO, "cannot look up its name: %s", gai_strerror(error)) : HK_OK;
 }
 
-static hk_status resolve(const hk_address *address, int64_t deadline, endpoint_list *out) {
+static hk_status resolve(const hk_peer *peer, int64_t deadline, endpoint_list *out) {
   out->count = 0;
-  if (*address->host)
-    return look_up(address->host, address->port, AI_NUMERICHOST, out) == 0
+  if (*peer->host)
+    return look_up(peer->host, peer->port, AI_NUMERICHOST, out) == 0
                ? HK_OK
-               : look_up_name(address, deadline, out);
+               : look_up_name(peer, deadline, out);
   struct sockaddr_un local = {.sun_family = AF_UNIX};
-  _Static_assert(sizeof local.sun_path == sizeof address->path, "the parser checks the length");
-  memcpy(local.sun_path, address->path, sizeof local.sun_path);
+  _Static_assert(sizeof local.sun_path == sizeof peer->path, "the parser checks the length");
+  memcpy(local.sun_path, peer->path, sizeof local.sun_path);
   memcpy(&out->items[0].address, &local, sizeof local);
   out->items[out->count++].size = sizeof local;
   return HK_OK;
@@ -160,9 +160,9 @@ static int open_one(const endpoint *to, int64_t deadline, int *out) {
   return error;
 }
 
-hk_status hk_socket_connect(const hk_address *address, int64_t deadline, int *out) {
+hk_status hk_socket_connect(const hk_peer *peer, int64_t deadline, int *out) {
   endpoint_list endpoints;
-  hk_status status = resolve(address, deadline, &endpoints);
+  hk_status status = resolve(peer, deadline, &endpoints);
   if (status)
     return status;
   int error = EADDRNOTAVAIL;
