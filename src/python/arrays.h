@@ -61,9 +61,17 @@ bool hkpy_argument_read(PyObject *value, hkpy_survey *survey, hkpy_argument *out
 
 void hkpy_streams_name(hkpy_streams *streams, void *stream);
 void hkpy_streams_merge(hkpy_streams *into, const hkpy_streams *from);
+bool hkpy_streams_reconcile(const hkpy_streams *streams, const hkpy_target *target, PyObject *who,
+                            void **out);
+
 /* The stream that all the arrays agree on. `who` is a kernel's name, or NULL for a batch. */
-bool hkpy_streams_choose(const hkpy_streams *streams, const hkpy_target *target, PyObject *who,
-                         void **out);
+static inline bool hkpy_streams_choose(const hkpy_streams *streams, const hkpy_target *target,
+                                       PyObject *who, void **out) {
+  if (HKPY_LIKELY(streams->exchange && !streams->ask_cupy && !streams->has_named &&
+                  !streams->differ))
+    return streams->exchange->current_stream(DL_CUDA, (int32_t)target->device, out) == 0;
+  return hkpy_streams_reconcile(streams, target, who, out);
+}
 
 /* A stream that the caller gave. */
 typedef struct hkpy_stream {

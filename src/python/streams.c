@@ -47,8 +47,8 @@ static HKPY_COLD bool refuse(PyObject *who, const char *cause) {
   return false;
 }
 
-bool hkpy_streams_choose(const hkpy_streams *streams, const hkpy_target *target, PyObject *who,
-                         void **out) {
+bool hkpy_streams_reconcile(const hkpy_streams *streams, const hkpy_target *target, PyObject *who,
+                            void **out) {
   hkpy_streams all = *streams;
   if (all.exchange) {
     if (HKPY_UNLIKELY(all.exchange->current_stream(DL_CUDA, (int32_t)target->device, out)))

@@ -18,6 +18,8 @@ _KINDS = {
     el.FLOAT: FLOAT,
     el.BFLOAT: BFLOAT16,
 }
+_LETTERS = {(INTEGER, 1): "b", (INTEGER, 2): "h", (INTEGER, 4): "i", (INTEGER, 8): "q"}
+_LETTERS |= {(FLOAT, 2): "e", (FLOAT, 4): "f", (FLOAT, 8): "d"}
 _MEMBER = struct.Struct("4I")
 
 
@@ -48,6 +50,16 @@ class Layout(NamedTuple):
             for m in self.members
             for i in range(m.length)
         ]
+
+    def packer(self) -> struct.Struct | None:
+        """For a flat tuple of Python's own numbers, if the struct module has all the types."""
+        letters, end = "<", 0
+        for kind, size, offset, length in self.members:
+            if offset < end or (kind, size) not in _LETTERS:
+                return None
+            letters += f"{offset - end}x{length}{_LETTERS[kind, size]}"
+            end = offset + size * length
+        return struct.Struct(f"{letters}{self.size - end}x") if self.members else None
 
     def misfit(self, wanted: "Layout") -> str:
         """Why data with this layout does not suit `wanted`, or "" if it does."""

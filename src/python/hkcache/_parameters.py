@@ -3,6 +3,7 @@
 import numbers
 import re
 import reprlib
+import struct
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -22,6 +23,8 @@ _UNSIGNED = re.compile(
 )
 _SIGNED = re.compile(r"\b(signed|short|int|long|int\w*_t|ssize_t|ptrdiff_t|__int128)\b")
 _BOOL = re.compile(r"\b(bool|_Bool)\b")
+
+_PLAIN_NUMBERS = {int, float}
 
 _FLAWS = {
     el.STRIDED: "it is a strided view; pass a contiguous copy, in C order",
@@ -90,23 +93,26 @@ class Parameter:
     def __init__(self, facts: Facts, target: _core.Target, title: Callable[[], str]) -> None:
         self._kind, self.size, self._flags, spelling, members, layout_size = facts
         self.type = spelling.decode(errors="replace")
+        # A typedef may be followed by what it stands for, in a comment.
+        self._meaning = self.type.partition("/* ")[2].removesuffix(" */") or self.type
         self._layout = Layout.unpack(members, layout_size)
+        self._packer = self._layout.packer() if self._kind == _layouts.STRUCT else None
         self._target = target
         self._title = title
         self._fitting: set[object] = set()  # the dtypes and ctypes whose layouts have passed
         self._range = (0, 0)
         way, elements = _AS_PACKED, 0
         if self._kind == _layouts.INTEGER:
-            self._range = _scalars.integer_range(self.size, _is_signed(self.type))
-            self._range = (0, 1) if _BOOL.search(self.type) else self._range
+            self._range = _scalars.integer_range(self.size, _is_signed(self._meaning))
+            self._range = (0, 1) if _BOOL.search(self._meaning) else self._range
             way = _AS_INTEGER if self.size <= 8 else way
         elif self._kind == _layouts.FLOAT:
             way = {4: _AS_FLOAT, 8: _AS_DOUBLE}.get(self.size, way)
         elif self._kind == _layouts.POINTER:
             way = _AS_POINTER
             elements = sum(1 << e for e in (el.UNTYPED, *filter(self._takes, el.NAMES)))
-        # OpenCL does not report const, and its drivers enforce a buffer's own flags.
-        writes = not _points_to_const(self.type) and target.backend != "opencl"
+        # OpenCL's signatures do not report const.
+        writes = not _points_to_const(self._meaning) and target.backend != "opencl"
         least, most = max(self._range[0], -(1 << 63)), min(self._range[1], (1 << 63) - 1)
         self._plan = (way, self.size, writes, least, most, elements)
 
@@ -137,9 +143,9 @@ class Parameter:
             return False
         if member.kind != _layouts.INTEGER:
             return True
-        if _BOOL.search(self.type):
+        if _BOOL.search(self._meaning):
             return code == el.BOOL
-        return code == el.BOOL or _is_signed(self.type) in (None, code == el.INT)
+        return code == el.BOOL or _is_signed(self._meaning) in (None, code == el.INT)
 
     def _wanted_dtypes(self) -> str:
         names = [name for element, name in el.NAMES.items() if self._takes(element)]
@@ -202,6 +208,23 @@ class Parameter:
 
     # ---- Values ----
 
+    def _pack_quickly(self, value: Any) -> bytes | None:
+        """The usual values for a struct. None leaves the decision to the general way."""
+        kind = type(value)
+        if self._packer and (kind is tuple or kind is complex):
+            items = value if kind is tuple else (value.real, value.imag)
+            try:
+                return (
+                    self._packer.pack(*items)
+                    if _PLAIN_NUMBERS.issuperset(map(type, items))
+                    else None
+                )
+            except (struct.error, OverflowError):
+                return None
+        if kind.__name__ == "void" and getattr(value, "dtype", None) in self._fitting:
+            return bytes(value.tobytes())
+        return None
+
     def _pack_members(self, value: Any) -> bytes:
         members, end = self._layout.members, 0
         for member in members:
@@ -259,7 +282,7 @@ class Parameter:
         """The bytes of any argument but an array for a pointer."""
         try:
             if self._kind == _layouts.STRUCT:
-                return self._pack_struct(value)
+                return self._pack_quickly(value) or self._pack_struct(value)
             if self._kind == _layouts.INTEGER:
                 return _scalars.pack_integer(value, self.size, *self._range)
             if self._kind in (_layouts.FLOAT, _layouts.BFLOAT16, _layouts.FLOAT128):

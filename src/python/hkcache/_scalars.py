@@ -10,6 +10,8 @@ from typing import Any
 from . import _layouts
 from ._arrays import is_instance
 
+_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+
 
 def integer_range(size: int, is_signed: bool | None) -> tuple[int, int]:
     """Where the signedness is not known, both ranges are allowed."""
@@ -59,7 +61,7 @@ def _is_real(value: Any) -> bool:
 
 
 def pack_float(value: Any, kind: int, size: int) -> bytes:
-    if not _is_real(value):
+    if type(value) is not float and not _is_real(value):
         raise TypeError("pass a real number")
     if kind == _layouts.FLOAT and size == 16 and is_instance(value, "numpy", "longdouble"):
         return bytes(value.tobytes())
@@ -71,6 +73,6 @@ def pack_float(value: Any, kind: int, size: int) -> bytes:
             return (
                 _pack_float128(number) if kind == _layouts.FLOAT128 else _pack_long_double(number)
             )
-        return struct.pack({2: "<e", 4: "<f", 8: "<d"}[size], number)
+        return struct.pack(_FORMATS[size], number)
     except OverflowError:
         raise OverflowError("it is too large for that type") from None

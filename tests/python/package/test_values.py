@@ -132,6 +132,8 @@ def test_complex_numbers():
 
 def test_vectors():
     assert list(echo("vector", (1, 2.5, 3, 4), "4f4")) == [1, 2.5, 3, 4]
+    with refuses(OverflowError, "'vector'", "member 2"):
+        echo("vector", (1, 1e39, 3, 4), "4f4")
     with refuses(TypeError, "'vector'", "3 numbers", "expects 4"):
         echo("vector", (1, 2, 3), "4f4")
 
@@ -141,7 +143,14 @@ def test_a_struct_comes_from_a_tuple_numpy_ctypes_or_bytes():
         _fields_ = [("id", ctypes.c_int), ("mass", ctypes.c_float), ("at", ctypes.c_double * 2)]
 
     array = np.array([(7, 1.5, (2, 3))], BODY)
-    for value in ((7, 1.5, (2, 3)), array, array[0], Body(7, 1.5, (2, 3)), array.tobytes()):
+    for value in (
+        (7, 1.5, (2, 3)),
+        (7, 1.5, 2, 3),
+        array,
+        array[0],
+        Body(7, 1.5, (2, 3)),
+        array.tobytes(),
+    ):
         assert echo("body", value, BODY) == array[0]
 
 
