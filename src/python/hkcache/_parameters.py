@@ -18,10 +18,9 @@ Facts = tuple[int, int, int, bytes, bytes, int]
 # hkpy_way
 _AS_INTEGER, _AS_FLOAT, _AS_DOUBLE, _AS_POINTER, _AS_PACKED = range(5)
 
-_UNSIGNED = re.compile(
-    r"\b(unsigned|u(char|short|int|long)|u_?int\w*_t|size_t|char(8|16|32)_t|cl_u[a-z]+)\b"
-)
-_SIGNED = re.compile(r"\b(signed|short|int|long|int\w*_t|ssize_t|ptrdiff_t|__int128)\b")
+_STDINT = r"int((_least|_fast)?\d+|ptr|max)_t"
+_UNSIGNED = re.compile(rf"\b(unsigned|u(char|short|int|long)|u{_STDINT}|size_t|char(8|16|32)_t)\b")
+_SIGNED = re.compile(rf"\b(signed|short|int|long|{_STDINT}|ssize_t|ptrdiff_t|__int128)\b")
 _BOOL = re.compile(r"\b(bool|_Bool)\b")
 
 _PLAIN_NUMBERS = {int, float}
