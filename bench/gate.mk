@@ -3,7 +3,7 @@
 BENCH_OBJECTS := $(call objects,$(sort $(wildcard bench/lib/*.c)))
 BENCH_SHARED := $(BUILD)/lib/libhkcache-bench.so
 BENCH_STATIC := $(BUILD)/lib/libhkcache-bench.a
-BENCH_LIBS := -ljansson -pthread
+BENCH_LIBS := -ljansson -ldl -pthread
 USE_BENCH = $(FIND_BUILT) -lhkcache-bench
 
 $(BENCH_OBJECTS): EXTRA_CFLAGS := -fPIC -fvisibility=hidden

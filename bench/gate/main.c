@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,13 +12,7 @@
 #include "walks.h"
 
 #define MAX_SAMPLE 4096
-#define MAX_RUNS 64 /* more than any counter makes of a loop */
-
-#ifdef __clang__
-#define COMPILER "clang " __clang_version__
-#else
-#define COMPILER "gcc " __VERSION__
-#endif
+#define MAX_RUNS 8 /* more than hk_bench_count makes of a loop */
 
 typedef struct row {
   const char *name;
@@ -78,12 +71,15 @@ static bool count_hits(const hk_bench *bench, const row *r, bench_keys *keys, do
 
 /* Each row has a process to itself. It thus starts from the same empty table, serial numbers and
  * heap whichever rows ran before it, and its keys need no freeing. */
-static bool count_row(const hk_bench *bench, const row *r, double *shared_out) {
+static bool count_row(hk_bench *bench, const row *r, const char *path) {
   pid_t child = fork();
   if (child == 0) {
     const bench_shape shape = {r->defs, r->options, r->targets, r->path->typed};
     bench_keys keys;
-    bool counted = bench_keys_create(&shape, &keys) && count_hits(bench, r, &keys, shared_out);
+    double count = 0;
+    bool counted = bench_keys_create(&shape, &keys) && count_hits(bench, r, &keys, &count) &&
+                   succeeded(r->name, hk_bench_record(bench, r->name, count, r->budget)) &&
+                   succeeded(r->name, hk_bench_write(bench, path));
     _exit(counted ? EXIT_SUCCESS : EXIT_FAILURE);
   }
   int status = 0;
@@ -103,12 +99,7 @@ static bool is_picked(const row *r, char *const *patterns) {
   return !*patterns;
 }
 
-static bool describe_machine(hk_bench *bench) {
-  struct utsname system;
-  if (uname(&system) != 0) {
-    perror("uname");
-    return false;
-  }
+static bool describe_libc(hk_bench *bench) {
   const char *strings = "";
 #ifdef __x86_64__
   /* run.sh switches off the later variants of glibc's string functions. */
@@ -116,21 +107,28 @@ static bool describe_machine(hk_bench *bench) {
 #endif
   char libc[64];
   snprintf(libc, sizeof libc, "glibc %s%s", gnu_get_libc_version(), strings);
-  return succeeded("gate", hk_bench_describe(bench, "compiler", COMPILER)) &&
-         succeeded("gate", hk_bench_describe(bench, "architecture", system.machine)) &&
-         succeeded("gate", hk_bench_describe(bench, "libc", libc));
+  return succeeded("gate", hk_bench_describe(bench, "libc", libc));
 }
 
-static bool run_rows(hk_bench *bench, char *const *patterns, double *counts, const char *path) {
-  for (size_t i = 0; i < ROW_COUNT; i++)
-    if (is_picked(&rows[i], patterns) && !count_row(bench, &rows[i], &counts[i]))
+static bool run_rows(hk_bench *bench, char *const *patterns, const char *path) {
+  char files[ROW_COUNT][32] = {0}; /* in memory, and named so that a row's process can write one */
+  for (size_t i = 0; i < ROW_COUNT; i++) {
+    if (!is_picked(&rows[i], patterns))
+      continue;
+    int file = memfd_create("row", MFD_CLOEXEC);
+    if (file < 0) {
+      perror("memfd_create");
       return false;
-  /* Only now, as recording allocates, and would move the next row's heap. */
-  for (size_t i = 0; i < ROW_COUNT; i++)
-    if (is_picked(&rows[i], patterns) &&
-        !succeeded("gate", hk_bench_record(bench, rows[i].name, counts[i], rows[i].budget)))
+    }
+    snprintf(files[i], sizeof files[i], "/proc/self/fd/%d", file);
+    if (!count_row(bench, &rows[i], files[i]))
       return false;
-  return describe_machine(bench) && succeeded("gate", hk_bench_write(bench, path));
+  }
+  /* Only now, as reading allocates, and would move the next row's heap. */
+  for (size_t i = 0; i < ROW_COUNT; i++)
+    if (*files[i] && !succeeded("gate", hk_bench_read(bench, files[i])))
+      return false;
+  return describe_libc(bench) && succeeded("gate", hk_bench_write(bench, path));
 }
 
 int main(int argc, char **argv) {
@@ -143,15 +141,9 @@ int main(int argc, char **argv) {
       fprintf(stderr, "  %s\n", rows[i].name);
     return EXIT_FAILURE;
   }
-  double *counts = mmap(NULL, ROW_COUNT * sizeof *counts, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (counts == MAP_FAILED) {
-    perror("mmap");
-    return EXIT_FAILURE;
-  }
   hk_bench *bench = NULL;
-  bool done = succeeded("gate", hk_bench_create(NULL, &bench)) &&
-              run_rows(bench, argv + 2, counts, argv[1]);
+  bool done =
+      succeeded("gate", hk_bench_create(NULL, &bench)) && run_rows(bench, argv + 2, argv[1]);
   hk_bench_destroy(bench);
   return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

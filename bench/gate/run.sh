@@ -41,7 +41,7 @@ count() {
 }
 
 check() {
-  local pattern options=()
+  local pattern options=(--html "$build/gate.html")
   for pattern; do options+=(--only "$pattern"); done
   if [[ ! -e $baseline ]]; then
     echo "No baseline for this compiler ($baseline): checking only the budgets."
@@ -53,10 +53,13 @@ check() {
   if grep -q '"intern_' "$current" &&
     [[ $(grep '"libc"' "$baseline") != "$(grep '"libc"' "$current")" ]]; then
     echo "It comes from another C library, whose string functions the intern rows count:"
-    echo "those rows may rise by 25%, within their budgets."
+    echo "those rows may change by 25%, within their budgets."
     options+=(--tolerance 'intern_*=25%')
   fi
-  "$build/bin/hkcache" gate "${options[@]}" "$baseline" "$current"
+  "$build/bin/hkcache" gate "${options[@]}" --fail-on-gain "$baseline" "$current" || {
+    echo "$build/gate.html has the flame graphs. \`make baseline\` accepts counts within budget."
+    return 1
+  }
 }
 
 case $mode in
@@ -66,12 +69,8 @@ check)
   ;;
 baseline)
   count
-  "$build/bin/hkcache" gate --no-baseline "$current" || {
-    echo "The baseline is unchanged: it must be within the budgets." >&2
-    exit 1
-  }
   mkdir -p "$(dirname "$baseline")"
-  cp "$current" "$baseline"
+  "$build/bin/hkcache" gate --update "$baseline" "$current"
   echo "Wrote $baseline"
   ;;
 *)

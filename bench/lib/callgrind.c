@@ -5,8 +5,6 @@
 #if __has_include(<valgrind/callgrind.h>)
 
 #include <glob.h>
-#include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +15,7 @@
 #define LABEL "hk_bench_count"
 
 /* Callgrind has one set of totals for the process. */
-static pthread_mutex_t totals_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t totals_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* False for a dump that someone else asked for. */
 static bool read_dump(const char *path, uint64_t *out) {
@@ -54,29 +52,37 @@ static hk_bench_status take_dump(uint64_t *out) {
   return HK_BENCH_OK;
 }
 
-static hk_bench_status count(const hk_bench_call *call, uint64_t *out) {
+static hk_bench_status start(void *state, hk_bench_trace *trace) {
+  (void)state;
+  (void)trace;
   if (!RUNNING_ON_VALGRIND)
     return HK_BENCH_FAIL(HK_BENCH_ERROR_UNAVAILABLE,
                          "callgrind: start the program with `valgrind --tool=callgrind`");
   pthread_mutex_lock(&totals_lock);
   CALLGRIND_ZERO_STATS;
-  call->loop(call->user, call->iterations);
+  return HK_BENCH_OK;
+}
+
+static hk_bench_status stop(void *state, hk_bench_trace *trace) {
+  (void)state;
   CALLGRIND_DUMP_STATS_AT(LABEL);
-  hk_bench_status status = take_dump(out);
+  hk_bench_status status = take_dump(&trace->steps[trace->run]);
   pthread_mutex_unlock(&totals_lock);
   return status;
 }
 
+const hk_bench_method hk_bench_callgrind = {.name = "callgrind", .start = start, .stop = stop};
+
 #else
 
-static hk_bench_status count(const hk_bench_call *call, uint64_t *out) {
-  (void)call;
-  (void)out;
+static hk_bench_status start(void *state, hk_bench_trace *trace) {
+  (void)state;
+  (void)trace;
   return HK_BENCH_FAIL(
       HK_BENCH_ERROR_UNAVAILABLE,
       "callgrind: install valgrind, and rebuild libhkcache-bench with its headers");
 }
 
-#endif
+const hk_bench_method hk_bench_callgrind = {.name = "callgrind", .start = start};
 
-const hk_bench_method hk_bench_callgrind = {"callgrind", count, 1};
+#endif

@@ -6,26 +6,29 @@
 #if defined(__x86_64__)
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
+
+#include "x86.h"
 
 #define TRAP_FLAG 0x100
 #define SYSCALL_BYTES 2
 #define SIGTRAP_BIT (UINT64_C(1) << (SIGTRAP - 1))
 
 typedef struct stepper {
-  uint64_t steps;
-  greg_t last_address;
+  hk_bench_trace *trace;
+  sigset_t callers_mask;
   greg_t syscall_return; /* not 0 while a system call is under way */
-  bool finished, refused;
+  greg_t syscall_stack;
+  hk_x86_instruction rep; /* the one under way, if `rep_address` is not 0 */
+  greg_t rep_address, rep_rounds;
+  volatile bool finished, refused;
 } stepper;
 
 /* initial-exec: other models may allocate on first use, which a handler must not. */
-static _Thread_local volatile stepper *volatile current __attribute__((tls_model("initial-exec")));
+static _Thread_local stepper *volatile current __attribute__((tls_model("initial-exec")));
 
 static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t handler_users;
@@ -83,39 +86,76 @@ static bool defeats_stepping(const greg_t *registers) {
   }
 }
 
-static void prepare_for_syscall(volatile stepper *self, ucontext_t *context) {
+static hk_x86_instruction record(stepper *self, greg_t address, greg_t stack) {
+  hk_x86_instruction instruction = hk_bench_x86_decode((const uint8_t *)address);
+  hk_bench_trace_step(self->trace, (uintptr_t)address, (uintptr_t)stack,
+                      instruction.kind == HK_X86_CALL);
+  return instruction;
+}
+
+/* A rep instruction would trap once for each round, so a copy of it runs with the flag off. */
+static void begin_rep(stepper *self, const hk_x86_instruction *rep, greg_t *registers) {
+  self->rep = *rep;
+  self->rep_address = registers[REG_RIP];
+  self->rep_rounds = registers[REG_RCX];
+  uintptr_t copy = hk_bench_x86_rep_copy(rep);
+  if (copy) {
+    registers[REG_RIP] = (greg_t)copy;
+    registers[REG_EFL] &= ~TRAP_FLAG;
+  }
+}
+
+static void end_rep(stepper *self, greg_t *registers) {
+  uint64_t rounds = (uint64_t)self->rep_rounds - (uint64_t)registers[REG_RCX];
+  if (self->rep.short_addresses)
+    rounds = (uint32_t)rounds;
+  hk_bench_trace_bytes(self->trace, rounds * self->rep.element_bytes);
+  registers[REG_RIP] = self->rep_address + self->rep.length;
+  registers[REG_EFL] |= TRAP_FLAG;
+  self->rep_address = 0;
+}
+
+/* Records the instruction that is about to run. */
+static void step(stepper *self, ucontext_t *context) {
   greg_t *registers = context->uc_mcontext.gregs;
+  hk_x86_instruction next = record(self, registers[REG_RIP], registers[REG_RSP]);
+  if (next.kind == HK_X86_REP)
+    begin_rep(self, &next, registers);
+  if (next.kind != HK_X86_SYSCALL)
+    return;
   if (defeats_stepping(registers)) {
     self->refused = true;
   } else if (registers[REG_RAX] == SYS_rt_sigprocmask && registers[REG_RSI] != 0) {
     emulate_sigprocmask(context);
-    self->steps++;
+    step(self, context);
   } else {
     self->syscall_return = registers[REG_RIP] + SYSCALL_BYTES;
+    self->syscall_stack = registers[REG_RSP];
   }
 }
 
 static void on_trap(int number, siginfo_t *info, void *opaque) {
-  volatile stepper *self = current;
-  if (!self || info->si_code <= 0 || info->si_code == SI_KERNEL) {
+  stepper *self = current;
+  ucontext_t *context = opaque;
+  greg_t *registers = context->uc_mcontext.gregs;
+  bool is_step = info->si_code > 0 && info->si_code != SI_KERNEL;
+  bool ends_rep =
+      info->si_code == SI_KERNEL && hk_bench_x86_ends_rep_copy((uintptr_t)registers[REG_RIP]);
+  if (!self || !(is_step || ends_rep)) {
     pass_on(number, info, opaque);
     return;
   }
-  ucontext_t *context = opaque;
-  greg_t *registers = context->uc_mcontext.gregs;
-
-  /* A `rep` instruction traps once for each element, and retires once. */
-  if (registers[REG_RIP] != self->last_address)
-    self->steps++;
+  if (registers[REG_RIP] == self->rep_address)
+    return;
+  if (self->rep_address)
+    end_rep(self, registers);
   /* `syscall` has no trap of its own: the next comes after the instruction that follows it. */
   if (self->syscall_return && registers[REG_RIP] != self->syscall_return)
-    self->steps++;
+    record(self, self->syscall_return, self->syscall_stack);
   self->syscall_return = 0;
 
-  const unsigned char *next = (const unsigned char *)registers[REG_RIP];
-  if (next[0] == 0x0f && next[1] == 0x05)
-    prepare_for_syscall(self, context);
-  self->last_address = registers[REG_RIP];
+  if (!self->finished)
+    step(self, context);
   if (self->finished || self->refused)
     registers[REG_EFL] &= ~TRAP_FLAG;
 }
@@ -145,9 +185,22 @@ static hk_bench_status release_handler(void) {
   return HK_BENCH_OK;
 }
 
-static hk_bench_status step_through(const hk_bench_call *call, uint64_t *out) {
-  volatile stepper self = {0};
-  current = &self;
+static hk_bench_status start(void *state, hk_bench_trace *trace) {
+  stepper *self = state;
+  *self = (stepper){.trace = trace};
+  hk_bench_status status = acquire_handler();
+  if (status != HK_BENCH_OK)
+    return status;
+  sigset_t trap;
+  sigemptyset(&trap);
+  sigaddset(&trap, SIGTRAP);
+  int error = pthread_sigmask(SIG_UNBLOCK, &trap, &self->callers_mask);
+  if (error) {
+    release_handler();
+    return HK_BENCH_FAIL(HK_BENCH_ERROR_UNAVAILABLE, "trap: cannot unblock SIGTRAP: %s",
+                         strerror(error));
+  }
+  current = self;
   /* The push must stay clear of the 128 bytes below the stack pointer, which the compiler owns. */
   __asm__ __volatile__("lea -128(%%rsp), %%rsp\n\t"
                        "pushfq\n\t"
@@ -157,53 +210,36 @@ static hk_bench_status step_through(const hk_bench_call *call, uint64_t *out) {
                        :
                        : "i"(TRAP_FLAG)
                        : "cc", "memory");
-  call->loop(call->user, call->iterations);
-  self.finished = true;
-  current = NULL;
-  if (self.refused)
-    return HK_BENCH_FAIL(HK_BENCH_ERROR_COUNT,
-                         "trap: the loop starts a thread or process, or sets a SIGTRAP handler; do "
-                         "that before the loop, or set HKCACHE_COUNTER=ptrace");
-  *out = self.steps;
   return HK_BENCH_OK;
 }
 
-static hk_bench_status step_unblocked(const hk_bench_call *call, uint64_t *out) {
-  sigset_t trap, callers_mask;
-  sigemptyset(&trap);
-  sigaddset(&trap, SIGTRAP);
-  int error = pthread_sigmask(SIG_UNBLOCK, &trap, &callers_mask);
-  if (error)
-    return HK_BENCH_FAIL(HK_BENCH_ERROR_UNAVAILABLE, "trap: cannot unblock SIGTRAP: %s",
-                         strerror(error));
-  hk_bench_status status = step_through(call, out);
-  error = pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
+static hk_bench_status stop(void *state, hk_bench_trace *trace) {
+  (void)trace;
+  stepper *self = state;
+  self->finished = true;
+  current = NULL;
+  int error = pthread_sigmask(SIG_SETMASK, &self->callers_mask, NULL);
+  hk_bench_status status = release_handler();
   if (error)
     return HK_BENCH_FAIL(HK_BENCH_ERROR_COUNT, "trap: cannot restore the signal mask: %s",
                          strerror(error));
+  if (self->refused)
+    return HK_BENCH_FAIL(HK_BENCH_ERROR_COUNT,
+                         "trap: the loop starts a thread or process, or sets a SIGTRAP handler; do "
+                         "that before the loop, or set HKCACHE_COUNTER=ptrace");
   return status;
 }
 
-static hk_bench_status count(const hk_bench_call *call, uint64_t *out) {
-  if (current)
-    return HK_BENCH_FAIL(HK_BENCH_ERROR_INVALID,
-                         "trap: this thread is counting already; count one loop at a time");
-  hk_bench_status status = acquire_handler();
-  if (status != HK_BENCH_OK)
-    return status;
-  status = step_unblocked(call, out);
-  hk_bench_status released = release_handler();
-  return status != HK_BENCH_OK ? status : released;
-}
+const hk_bench_method hk_bench_trap = {"trap", true, sizeof(stepper), start, stop, NULL};
 
 #else
 
-static hk_bench_status count(const hk_bench_call *call, uint64_t *out) {
-  (void)call;
-  (void)out;
+static hk_bench_status start(void *state, hk_bench_trace *trace) {
+  (void)state;
+  (void)trace;
   return HK_BENCH_FAIL(HK_BENCH_ERROR_UNAVAILABLE, "trap: it needs x86-64; use ptrace");
 }
 
-#endif
+const hk_bench_method hk_bench_trap = {.name = "trap", .start = start};
 
-const hk_bench_method hk_bench_trap = {"trap", count, 1};
+#endif

@@ -30,7 +30,7 @@ typedef enum hk_bench_status {
   HK_BENCH_ERROR_INVALID = 1,     /* a bad argument */
   HK_BENCH_ERROR_UNAVAILABLE = 2, /* the counter does not work on this machine */
   HK_BENCH_ERROR_COUNT = 3,       /* the counter could not count this loop exactly */
-  HK_BENCH_ERROR_IO = 4,          /* the results could not be written */
+  HK_BENCH_ERROR_IO = 4,          /* the results could not be written or read */
   HK_BENCH_ERROR_NO_MEMORY = 5
 } hk_bench_status;
 
@@ -40,11 +40,12 @@ HK_BENCH_API const char *hk_bench_last_error(void);
 /* ---- Counting ---- */
 
 /* `counter` is one of
- *   "perf"       the processor's own counter, through perf_event
+ *   "translate"  runs copies of your x86-64 code that count themselves: tens of millions a second
  *   "trap"       single-stepping with the x86-64 trap flag; borrows SIGTRAP while it counts
+ *   "perf"       the processor's own counter, through perf_event; gives only totals
  *   "ptrace"     single-stepping by a child process
- *   "callgrind"  for a program that runs under `valgrind --tool=callgrind`
- *   "auto"       the first of these that works
+ *   "callgrind"  for a program that runs under `valgrind --tool=callgrind`; gives only totals
+ *   "auto"       callgrind under Valgrind, and otherwise the first of these that works
  * or NULL for the value of HKCACHE_COUNTER, and "auto" where that is not set. */
 HK_BENCH_API hk_bench_status hk_bench_create(const char *counter, hk_bench **out);
 /* Does nothing for NULL. */
@@ -52,17 +53,49 @@ HK_BENCH_API void hk_bench_destroy(hk_bench *bench);
 /* The counter in use, never "auto"; "" for NULL. Valid for good. */
 HK_BENCH_API const char *hk_bench_counter(const hk_bench *bench);
 
-/* Does the work `iterations` times, and the same work whenever it is given the same number. */
+/* Leaves shared objects out of later counts, with all that they call. `patterns` are file names,
+ * separated by commas, with the wildcards of a shell: "libcuda.so*,libOpenCL.so*". A bench starts
+ * with those of HKCACHE_BENCH_EXCLUDE. A counter that gives only totals cannot do this. */
+HK_BENCH_API hk_bench_status hk_bench_exclude(hk_bench *bench, const char *patterns);
+
+/* Does the work `iterations` times. The work may vary, and may keep state between calls. */
 typedef void hk_bench_loop_fn(void *user, size_t iterations);
 
-/* The mean over `iterations` consecutive iterations of `loop`, less the same for `empty`: that loop
- * without the work, or NULL to subtract nothing. Each runs on the calling thread, first uncounted
- * and then at two lengths, so first-call costs and whatever surrounds the iterations cancel.
- * Other threads and the kernel are not counted. Stepping does about 100,000 instructions a second,
- * and is exact for any number of iterations. */
+/* The mean instructions of an iteration of `loop`, less the same for `empty`: that loop without the
+ * work, or NULL to subtract nothing. Each is called seven times on the calling thread, first
+ * uncounted, with lengths of 1 to `iterations` + 1. First-call costs and fixed costs around the
+ * iterations are left out, as are other threads and the kernel. Work that comes only now and then
+ * is counted in full; make `iterations` at least its period. */
 HK_BENCH_API hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop_fn *loop,
                                             hk_bench_loop_fn *empty, void *user, size_t iterations,
                                             double *out);
+
+/* ---- Counting a loop that is no function of its own ----
+ *
+ *   hk_bench_begin(bench, 100, &session);
+ *   for (size_t length; (length = hk_bench_advance(session)) != 0;)
+ *     for (size_t i = 0; i < length; i = hk_bench_next(i))
+ *       step();
+ *   hk_bench_end(session, &figures); */
+
+typedef struct hk_bench_session hk_bench_session; /* the runs of one loop, on one thread */
+
+#define HK_BENCH_UNKNOWN (-1.0)
+
+/* For one iteration. All but `instructions` may be HK_BENCH_UNKNOWN. */
+typedef struct hk_bench_figures {
+  size_t struct_size;
+  double instructions; /* the mean; a `rep` instruction is one */
+  double rep_bytes;    /* the mean of the bytes that `rep` instructions go through */
+  double least, most;  /* the instructions of the cheapest and of the dearest iteration */
+} hk_bench_figures;
+
+HK_BENCH_API hk_bench_status hk_bench_begin(const hk_bench *bench, size_t iterations,
+                                            hk_bench_session **out);
+/* Ends a run and starts the next, and returns its iterations: 0 after the last, or a failure. */
+HK_BENCH_API size_t hk_bench_advance(hk_bench_session *session);
+/* Frees the session, even if it fails. Set `out->struct_size` first. */
+HK_BENCH_API hk_bench_status hk_bench_end(hk_bench_session *session, hk_bench_figures *out);
 
 /* ---- Keeping the optimiser from changing what is counted. These emit no instruction. ---- */
 
@@ -94,12 +127,18 @@ static inline __attribute__((unused)) void hk_bench_empty_loop(void *user, size_
 
 #define HK_BENCH_NO_BUDGET (-1.0)
 
-/* Adds a result under a new name. `hkcache gate` fails when `instructions` is above `budget`. */
+/* Adds a result under a new name. `hkcache gate` fails when `instructions` is above `budget`.
+ * Pass a count as this bench gave it, and the result also has that count's bytes, spread, shared
+ * objects and functions. Record equal counts in the order of their counting. */
 HK_BENCH_API hk_bench_status hk_bench_record(hk_bench *bench, const char *name, double instructions,
                                              double budget);
-/* Sets a fact about the run, such as "compiler", in the file's "context". */
+/* Adds the results of a file from hk_bench_write, such as another process's. */
+HK_BENCH_API hk_bench_status hk_bench_read(hk_bench *bench, const char *path);
+/* Sets a fact about the run in the file's "context". The facts "compiler", "libc" and
+ * "architecture" are found without this, and it overrides them. */
 HK_BENCH_API hk_bench_status hk_bench_describe(hk_bench *bench, const char *key, const char *value);
-/* Writes all results as JSON in Google Benchmark's layout. Equal results give equal files. */
+/* Writes all results as JSON in Google Benchmark's layout. Equal results give equal files.
+ * Functions are named now, from the files of the program and its shared objects. */
 HK_BENCH_API hk_bench_status hk_bench_write(const hk_bench *bench, const char *path);
 
 #ifdef __cplusplus

@@ -33,8 +33,8 @@ static inline hk_bench *open_counter(const char *name) {
   skip();
 #endif
 #ifndef __x86_64__
-  if (name && strcmp(name, "trap") == 0) {
-    print_message("the trap flag is x86-64's\n");
+  if (name && (strcmp(name, "trap") == 0 || strcmp(name, "translate") == 0)) {
+    print_message("%s needs x86-64\n", name);
     skip();
   }
 #endif
@@ -51,7 +51,26 @@ static inline double count_loop(const hk_bench *bench, hk_bench_loop_fn *loop, v
   return instructions;
 }
 
-#define assert_count(got, expected) assert_float_equal((got), (expected), 0)
+/* With the loop's own instructions. */
+static inline hk_bench_figures figures_of(const hk_bench *bench, hk_bench_loop_fn *loop, void *user,
+                                          size_t iterations) {
+  hk_bench_session *session = NULL;
+  hk_bench_figures figures = {.struct_size = sizeof figures};
+  HK_BENCH_HIDE(loop); /* or each caller would get a copy that is optimised for it */
+  assert_bench_ok(hk_bench_begin(bench, iterations, &session));
+  for (size_t length; (length = hk_bench_advance(session)) != 0;)
+    loop(user, length);
+  assert_bench_ok(hk_bench_end(session, &figures));
+  return figures;
+}
+
+/* Not assert_float_equal, which would round both to floats. */
+#define assert_count(got, expected) check_count((got), (expected), __FILE__, __LINE__)
+
+static inline void check_count(double got, double expected, const char *file, int line) {
+  if (!(got - expected < 1e-9 && expected - got < 1e-9))
+    test_stop(file, line, "counted %.12g, expected %.12g", got, expected);
+}
 
 #define NOPS(count) __asm__ __volatile__(".rept " #count "\n\tnop\n\t.endr")
 

@@ -1,10 +1,14 @@
 /* The perf counter, and the choice of a counter. Few machines have the hardware event, so the
  * linker sends the library's syscall() here, where a fake or a software event can stand in. */
 #include <errno.h>
+#include <glob.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,12 +17,13 @@
 typedef enum behaviour {
   REAL,
   PAGE_FAULTS, /* the kernel's software event, in place of instructions */
-  FAKE,        /* 1000 + 5 an iteration of fake_loop, and at times 3 more for an interrupt */
+  FAKE,        /* 1000 + 5 an iteration of fake_loop, and what `periodic` adds */
   FAKE_STILL,
   FAKE_MULTIPLEXED,
   FAKE_EVICTED,
+  FAKE_OLD_KERNEL, /* refuses a PMU in the config */
   FORBIDDEN,
-  ALL_FORBIDDEN /* also sigaction, which stepping needs */
+  ALL_FORBIDDEN /* also sigaction and executable memory, which the other counters need */
 } behaviour;
 
 static behaviour kernel;
@@ -38,8 +43,8 @@ static void end_fake_event(void) {
   fake_event = -1;
 }
 
-/* With `trial`, both readings are there at once, for the library's own trial loop: its longer
- * runs come later, so a count that grows with each opening passes. */
+/* With `trial`, both readings are there at once, for the library's own trial loop: its long runs
+ * come after its first, so a count that grows with each opening passes. */
 static bool trial;
 
 static long open_fake(void) {
@@ -54,14 +59,45 @@ static long open_fake(void) {
   return ends[0];
 }
 
+static unsigned tick, periodic; /* every 8th iteration takes `periodic` more */
+static int cpus_allowed;
+
 static void fake_loop(void *user, size_t iterations) {
   (void)user;
   if (fake_event < 0) /* the uncounted run */
     return;
+  uint64_t value = 77 + 1000;
+  for (size_t i = 0; i < iterations; i++)
+    value += 5 + (tick++ % 8 ? 0 : periodic);
+  cpu_set_t cpus;
+  require(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
+  cpus_allowed = CPU_COUNT(&cpus);
   if (kernel != FAKE_EVICTED)
-    give_reading(77 + 1000 + 5 * iterations + (opened % 3 ? 3 : 0), 20,
-                 kernel == FAKE_MULTIPLEXED ? 19 : 20);
+    give_reading(value, 20, kernel == FAKE_MULTIPLEXED ? 19 : 20);
   end_fake_event();
+}
+
+/* The library looks for PMUs here; by default there are none. */
+static const char *pmus = "/nonexistent";
+
+int __real_glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *out);
+
+int __wrap_glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *out) {
+  static const char devices[] = "/sys/bus/event_source/devices";
+  char moved[4096];
+  if (kernel == REAL || strncmp(pattern, devices, strlen(devices)) != 0)
+    return __real_glob(pattern, flags, on_error, out);
+  snprintf(moved, sizeof moved, "%s%s", pmus, pattern + strlen(devices));
+  return __real_glob(moved, flags, on_error, out);
+}
+
+void *__real_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
+
+void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+  if (kernel != ALL_FORBIDDEN || !(protection & PROT_EXEC))
+    return __real_mmap(address, size, protection, flags, fd, offset);
+  errno = EACCES;
+  return MAP_FAILED;
 }
 
 long __real_syscall(long number, ...);
@@ -77,6 +113,10 @@ long __wrap_syscall(long number, long a, long b, long c, long d, long e) {
   requested = *(const struct perf_event_attr *)a;
   requested_thread = b;
   requested_cpu = c;
+  if (kernel == FAKE_OLD_KERNEL && requested.config >> 32) {
+    errno = ENOENT;
+    return -1;
+  }
   if (kernel != PAGE_FAULTS || trial)
     return open_fake();
   struct perf_event_attr software = requested;
@@ -121,6 +161,58 @@ static void counts_this_threads_user_instructions_pinned(void **state) {
   assert_true(requested.pinned && requested.exclude_kernel && requested.exclude_hv);
   assert_false(requested.exclude_user || requested.inherit || requested.disabled);
   assert_true(requested_thread == 0 && requested_cpu == -1);
+}
+
+/* The short runs have ticks 0, 1 and 35, and the long ones 13 to 34. */
+static void periodic_work_is_counted_in_full(void **state) {
+  (void)state;
+  double count = 0;
+  tick = 0;
+  periodic = 600;
+  hk_bench_status status = count_fake(FAKE, &count);
+  periodic = 0;
+  assert_bench_ok(status);
+  assert_count(count, 5 + 3 * 600 / 20.0);
+}
+
+static void describe_pmu(const char *name, const char *cpus, const char *type) {
+  require(mkdir(text_of("%s/%s", pmus, name), 0700) == 0);
+  write_file(pmus, text_of("%s/cpus", name), cpus);
+  write_file(pmus, text_of("%s/type", name), type);
+}
+
+static void an_efficiency_core_counts_on_its_own_pmu(void **state) {
+  (void)state;
+  char *directory = make_directory();
+  pmus = directory;
+  describe_pmu("a_cpu_core", "5000-5015\n", "4\n");
+  describe_pmu("b_cpu_atom", "6000,0-4095\n", "10\n");
+  cpu_set_t before, after;
+  require(sched_getaffinity(0, sizeof before, &before) == 0);
+
+  double count = 0;
+  assert_bench_ok(count_fake(FAKE, &count));
+  assert_count(count, 5);
+  assert_int_equal(requested.config, UINT64_C(10) << 32 | PERF_COUNT_HW_INSTRUCTIONS);
+  assert_int_equal(cpus_allowed, 1);
+
+  assert_bench_ok(count_fake(FAKE_OLD_KERNEL, &count));
+  assert_count(count, 5);
+  assert_true(requested.config == PERF_COUNT_HW_INSTRUCTIONS && CPU_ISSET(requested_cpu, &before));
+
+  require(sched_getaffinity(0, sizeof after, &after) == 0);
+  assert_true(CPU_EQUAL(&before, &after));
+  pmus = "/nonexistent";
+  remove_directory(directory);
+}
+
+static void totals_cannot_exclude_an_object(void **state) {
+  (void)state;
+  hk_bench *bench = NULL;
+  assert_bench_ok(create_with(FAKE, "perf", &bench));
+  assert_bench_fails(hk_bench_exclude(bench, "libc.so*"), HK_BENCH_ERROR_UNAVAILABLE,
+                     "perf cannot");
+  hk_bench_destroy(bench);
 }
 
 static void partial_counts_are_refused(void **state) {
@@ -168,7 +260,8 @@ static void the_hardware_event_agrees_with_stepping(void **state) {
   double count = count_loop(hardware, loop_of_37, NULL, 100);
   hk_bench_destroy(hardware);
   hk_bench *stepping = open_counter("ptrace");
-  assert_count(count, count_loop(stepping, loop_of_37, NULL, 100));
+  /* An interrupt can add one to a run's total. */
+  assert_float_equal(count, count_loop(stepping, loop_of_37, NULL, 100), 0.02);
   hk_bench_destroy(stepping);
 }
 
@@ -180,11 +273,15 @@ static const char *chosen(behaviour wanted, const char *counter) {
   return name;
 }
 
-static void stepping_stands_in_only_when_no_counter_is_named(void **state) {
+static void another_counter_stands_in_only_when_none_is_named(void **state) {
   (void)state;
   kernel = REAL;
   hk_bench_destroy(open_counter("ptrace"));
+#ifdef __x86_64__
+  assert_string_equal(chosen(FAKE, NULL), "translate");
+#else
   assert_string_equal(chosen(FAKE, NULL), "perf");
+#endif
   assert_string_not_equal(chosen(FORBIDDEN, NULL), "perf");
   assert_string_not_equal(chosen(FAKE_STILL, "auto"), "perf");
 
@@ -208,8 +305,12 @@ static void stepping_stands_in_only_when_no_counter_is_named(void **state) {
 
 static void no_working_counter_is_an_error(void **state) {
   (void)state;
-  static const char *const reasons[] = {"no instruction counter works", "\n  perf: ", "\n  trap: ",
-                                        "\n  ptrace: ", "\n  callgrind: "};
+  static const char *const reasons[] = {"no instruction counter works",
+                                        "\n  perf: ",
+                                        "\n  trap: ",
+                                        "\n  ptrace: ",
+                                        "\n  callgrind: ",
+                                        "\n  translate: "};
   hk_bench *bench = NULL;
   hk_bench_status status = create_with(ALL_FORBIDDEN, NULL, &bench);
   for (size_t i = 0; i < LENGTH(reasons); i++)
@@ -220,10 +321,13 @@ static void no_working_counter_is_an_error(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(counts_this_threads_user_instructions_pinned),
+      cmocka_unit_test(periodic_work_is_counted_in_full),
+      cmocka_unit_test(an_efficiency_core_counts_on_its_own_pmu),
+      cmocka_unit_test(totals_cannot_exclude_an_object),
       cmocka_unit_test(partial_counts_are_refused),
       cmocka_unit_test(reads_a_real_software_event),
       cmocka_unit_test(the_hardware_event_agrees_with_stepping),
-      cmocka_unit_test(stepping_stands_in_only_when_no_counter_is_named),
+      cmocka_unit_test(another_counter_stands_in_only_when_none_is_named),
       cmocka_unit_test(no_working_counter_is_an_error),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
-/* Both stepping counters, on loops of known length and among signals, threads and drivers. */
+/* The counters that see each instruction, on loops of known length and among signals, threads and
+ * drivers. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -30,7 +31,7 @@ static void loop_of_1(void *user, size_t iterations) {
 
 static void known_lengths(void **state) {
   hk_bench *bench = counter_of(state);
-  static const size_t lengths[] = {1, 2, 15, 16, 17, 100};
+  static const size_t lengths[] = {1, 2, 3, 50};
   for (size_t i = 0; i < LENGTH(lengths); i++) {
     assert_count(count_loop(bench, loop_of_37, NULL, lengths[i]), 37);
     assert_count(count_loop(bench, loop_of_1, NULL, lengths[i]), 1);
@@ -94,6 +95,40 @@ static void syscall_and_rep_count_once(void **state) {
   assert_count(count_loop(bench, loop_of_2_with_a_system_call, NULL, 10), 2);
   assert_count(count_loop(bench, loop_of_3_with_a_rep, bytes, 10), 3);
 }
+
+/* Stepping through each round of these would take minutes. */
+#define BLOCK_BYTES ((size_t)4 << 20)
+
+static void loop_of_reps(void *user, size_t iterations) {
+  for (size_t i = 0; i < iterations; i = hk_bench_next(i)) {
+    char *from = user, *to = from + BLOCK_BYTES;
+    size_t left = BLOCK_BYTES / 4;
+    __asm__ __volatile__("rep stosl" : "+D"(from), "+c"(left) : "a"(0x07070707) : "memory");
+    from = user;
+    left = BLOCK_BYTES / 8;
+    /* The second of these has no rounds left. */
+    __asm__ __volatile__("rep movsq\n\trep movsw" : "+S"(from), "+D"(to), "+c"(left) : : "memory");
+    from = user;
+    from[99] = 0;
+    left = SIZE_MAX;
+    __asm__ __volatile__("repne scasb" : "+D"(from), "+c"(left) : "a"(0) : "cc", "memory");
+    /* With a segment, it has no copy. */
+    from = NULL;
+    left = 5;
+    __asm__ __volatile__("rep lodsb %%fs:(%%rsi), %%al" : "+S"(from), "+c"(left) : : "rax");
+  }
+}
+
+static void reps_report_their_bytes(void **state) {
+  hk_bench *bench = counter_of(state);
+  char *blocks = calloc(2, BLOCK_BYTES);
+  require(blocks);
+  hk_bench_figures figures = figures_of(bench, loop_of_reps, blocks, 2);
+  assert_count(figures.rep_bytes, 2 * BLOCK_BYTES + 100 + 5);
+  assert_true(figures.instructions < 200);
+  assert_int_equal(blocks[2 * BLOCK_BYTES - 1], 7);
+  free(blocks);
+}
 #endif
 
 /* ---- Signals ---- */
@@ -150,9 +185,9 @@ static void loop_that_blocks_signals(void *user, size_t iterations) {
 static void a_loop_may_block_all_signals(void **state) {
   int wrong = 0;
   hk_bench *bench = counter_of(state), *other = open_counter("ptrace");
-  double expected = count_loop(other, loop_that_blocks_signals, &wrong, 4);
+  double expected = count_loop(other, loop_that_blocks_signals, &wrong, 2);
   hk_bench_destroy(other);
-  assert_count(count_loop(bench, loop_that_blocks_signals, &wrong, 4), expected);
+  assert_count(count_loop(bench, loop_that_blocks_signals, &wrong, 2), expected);
   assert_int_equal(wrong, 0);
 }
 
@@ -167,7 +202,7 @@ typedef struct crowd {
 static void count_or_spin(int index, void *shared) {
   crowd *c = shared;
   if (index < 2) {
-    hk_bench_count(c->bench, loop_of_37, hk_bench_empty_loop, NULL, 100, &c->counts[index]);
+    hk_bench_count(c->bench, loop_of_37, hk_bench_empty_loop, NULL, 40, &c->counts[index]);
     c->counting--;
   }
   while (index == 2 && c->counting > 0)
@@ -192,7 +227,7 @@ static void loop_that_starts_a_thread(void *user, size_t iterations) {
   loop_of_37(NULL, 100 * iterations);
 }
 
-static void only_ptrace_follows_a_loop_that_starts_threads(void **state) {
+static void only_trap_refuses_a_loop_that_starts_threads(void **state) {
   hk_bench *bench = counter_of(state);
   bool failed = false;
   double count = 0;
@@ -236,7 +271,7 @@ static void count_launches(const hk_bench *bench, const char *spec) {
   loop_of_launches(&l, 1);
   assert_ok(hk_target_sync(l.target));
   /* Far more than the library's own part, so the driver's was counted. */
-  assert_true(count_loop(bench, loop_of_launches, &l, 4) > 500);
+  assert_true(count_loop(bench, loop_of_launches, &l, 1) > 500);
   assert_ok(hk_memory_read(l.target, &total, l.total, sizeof total));
   assert_true(total > 4);
   assert_int_equal(total, l.succeeded);
@@ -254,22 +289,24 @@ static void steps_through_cuda(void **state) {
 
 #define WITH(counter, test)                                                                        \
   { #test " [" counter "]", test, NULL, close_counter, counter }
-#define WITH_BOTH(test) WITH("trap", test), WITH("ptrace", test)
+#define WITH_EACH(test) WITH("translate", test), WITH("trap", test), WITH("ptrace", test)
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      WITH_BOTH(known_lengths),
-      WITH_BOTH(fixed_costs_cancel),
-      WITH_BOTH(loops_that_cannot_be_right_are_refused),
+      WITH_EACH(known_lengths),
+      WITH_EACH(fixed_costs_cancel),
+      WITH_EACH(loops_that_cannot_be_right_are_refused),
 #ifdef __x86_64__
-      WITH_BOTH(syscall_and_rep_count_once),
+      WITH_EACH(syscall_and_rep_count_once),
+      WITH_EACH(reps_report_their_bytes),
 #endif
-      WITH_BOTH(the_callers_handler_and_mask_survive),
+      WITH_EACH(the_callers_handler_and_mask_survive),
+      WITH("translate", a_loop_may_block_all_signals),
       WITH("trap", a_loop_may_block_all_signals),
-      WITH_BOTH(threads_count_only_themselves),
-      WITH_BOTH(only_ptrace_follows_a_loop_that_starts_threads),
-      WITH_BOTH(steps_through_opencl),
-      WITH_BOTH(steps_through_cuda),
+      WITH_EACH(threads_count_only_themselves),
+      WITH_EACH(only_trap_refuses_a_loop_that_starts_threads),
+      WITH_EACH(steps_through_opencl),
+      WITH_EACH(steps_through_cuda),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -80,6 +80,7 @@ one_more_instruction_fails() {
   plant '__asm__ __volatile__("nop");'
   fails gate
   said '^regression: lookup/64 '
+  grep -m1 -A1 'by function:' "$out" | grep -q 'rose .* hk_cached_lookup at src/kernel/lookup.c:'
   fails said '^over budget:'
 }
 
@@ -88,6 +89,16 @@ a_lock_fails() {
   fails gate
   said '^over budget: lookup/64 '
   fails said '^over budget: site'
+}
+
+an_unrecorded_gain_fails() {
+  needs jq
+  local baseline=("$tree"/bench/baselines/*.json)
+  cp "${baseline[0]}" "$scratch/kept.json"
+  jq '.benchmarks[0].instructions += 1' "$scratch/kept.json" >"${baseline[0]}"
+  fails gate
+  cp "$scratch/kept.json" "${baseline[0]}"
+  said '^unrecorded gain: lookup/64 '
 }
 
 a_quick_wrong_answer_fails() {
@@ -105,9 +116,11 @@ an_unoptimised_build_fails() {
 
 check checks_budgets_without_a_baseline
 check counts_repeat_exactly
+check agrees_with trap
 check agrees_with ptrace
 check agrees_with callgrind
 check fails_without_a_counter
+check an_unrecorded_gain_fails
 check one_more_instruction_fails
 check a_lock_fails
 check a_quick_wrong_answer_fails

@@ -23,7 +23,7 @@ gates_a_step() {
   local status=0
   count examples/gate/launch_loop.c "$scratch/baseline.json" "$@"
   # An unoptimised library is over the example's budget, which is not under test here.
-  sed -i 's/"budget": .*/"budget": 1000/' "$scratch/baseline.json"
+  sed -i 's/"budget": [0-9.]*/"budget": 1000/' "$scratch/baseline.json"
   "$hkcache" gate "$scratch/baseline.json" "$scratch/baseline.json"
 
   sed 's/^    step(s);/{ step(s); step(s); }/' examples/gate/launch_loop.c >"$scratch/slow.c"

@@ -64,7 +64,7 @@ _hkcache() {
     push | pull) options="--dir $filters" ;;
     keygen) options= ;;
     doctor) options='--dir --json' ;;
-    gate) options='--tolerance --only --no-baseline --markdown' ;;
+    gate) options='--tolerance --only --no-baseline --fail-on-gain --update --markdown --json --html' ;;
     profile) options='-o --output --json --html --trace --device-time --trace-events --from' ;;
     *) return ;;
     esac

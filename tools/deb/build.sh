@@ -62,6 +62,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk --apparent-size usr | cut -f1)
 Depends: ${libraries#*=}, gcc | c-compiler, libc6-dev | libc-dev, liburcu-dev, libsodium-dev, libjansson-dev
+Recommends: libdw1 | libdw1t64
 Suggests: ocl-icd-libopencl1, libhiredis$hiredis, pkgconf
 Section: libdevel
 Priority: optional

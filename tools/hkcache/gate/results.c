@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../../../bench/lib/format.h"
 #include "../command.h"
 #include "../json.h"
 
 #define MAX_FILE_BYTES ((size_t)32 << 20)
-#define FORMAT_VERSION 1
 
 /* The better source of a count comes first. */
 typedef enum source { REPETITION, MEDIAN, MEAN, UNUSED } source;
@@ -61,8 +61,57 @@ static bool read_count(const char *path, const char *name, const char *key, cons
   return true;
 }
 
-static bool read_result(const char *path, const json_t *object, const char *name,
-                        gate_result *out) {
+/* Gives `absent` for a key that the object lacks. */
+static bool read_optional(const char *path, const char *name, const json_t *object, const char *key,
+                          double absent, double *out) {
+  const json_t *value = json_object_get(object, key);
+  *out = absent;
+  return !value || read_count(path, name, key, value, out);
+}
+
+static bool read_tolerance(const char *path, const json_t *object, gate_result *out) {
+  const json_t *value = json_object_get(object, "tolerance");
+  return !value ||
+         (json_is_string(value) &&
+          gate_tolerance_parse(json_string_value(value), &out->tolerance)) ||
+         COMMAND_FAIL("%s: \"tolerance\" of \"%.200s\" is not a tolerance; write \"2%%\", \"3\" "
+                      "(instructions) or \"2%%+3\", in quotes",
+                      path, out->name);
+}
+
+static bool check_functions(const char *path, const char *name, const json_t *list) {
+  if (list && (!json_is_array(list) || json_array_size(list) > GATE_MAX_FUNCTIONS))
+    return COMMAND_FAIL("%s: \"functions\" of \"%.200s\" must be a list of at most %d", path, name,
+                        GATE_MAX_FUNCTIONS);
+  double deepest = 0, self;
+  for (size_t i = 0; i < json_array_size(list); i++) {
+    const json_t *item = json_array_get(list, i);
+    double depth;
+    if (!read_count(path, name, "depth", json_object_get(item, "depth"), &depth) ||
+        !read_count(path, name, "self", json_object_get(item, "self"), &self) ||
+        !read_optional(path, name, item, "self_bytes", 0, &self))
+      return false;
+    if (!string_at(item, "function") || depth > deepest || depth != floor(depth))
+      return COMMAND_FAIL("%s: function number %zu of \"%.200s\" needs a \"function\", and a whole "
+                          "\"depth\" at most one more than the one before it",
+                          path, i + 1, name);
+    deepest = depth + 1;
+  }
+  return true;
+}
+
+static bool check_objects(const char *path, const char *name, json_t *objects) {
+  const char *object;
+  json_t *value;
+  double count;
+  json_object_foreach(objects, object, value) {
+    if (!read_count(path, name, object, value, &count))
+      return false;
+  }
+  return true;
+}
+
+static bool read_result(const char *path, json_t *object, const char *name, gate_result *out) {
   if (json_is_true(json_object_get(object, "error_occurred")) ||
       json_is_true(json_object_get(object, "skipped"))) {
     const char *reason = string_at(object, "error_message");
@@ -76,10 +125,15 @@ static bool read_result(const char *path, const json_t *object, const char *name
     return COMMAND_FAIL("%s: \"%.200s\" has no \"instructions\"; add that counter, or leave the "
                         "benchmark out with --only",
                         path, name);
-  const json_t *budget = json_object_get(object, "budget");
-  *out = (gate_result){name, string_at(object, "counter"), 0, INFINITY};
-  return read_count(path, name, "instructions", count, &out->instructions) &&
-         (!budget || read_count(path, name, "budget", budget, &out->budget));
+  *out = (gate_result){.name = name, .counter = string_at(object, "counter"), .entry = object};
+  return read_count(path, name, "instructions", count, &out->counts[GATE_INSTRUCTIONS]) &&
+         read_optional(path, name, object, "rep_bytes", NAN, &out->counts[GATE_BYTES]) &&
+         read_optional(path, name, object, "budget", INFINITY, &out->budget) &&
+         read_optional(path, name, object, "least", NAN, &out->least) &&
+         read_optional(path, name, object, "most", NAN, &out->most) &&
+         read_tolerance(path, object, out) &&
+         check_objects(path, name, json_object_get(object, "objects")) &&
+         check_functions(path, name, json_object_get(object, "functions"));
 }
 
 /* The name's position in `results`; a new name gets the next. */
@@ -93,7 +147,7 @@ static bool enrol(gate_results *results, const char *name, size_t *out) {
 static bool read_entries(const char *path, const json_t *list, const gate_options *options,
                          gate_results *results, entry *out, size_t *out_count) {
   for (size_t i = 0; i < json_array_size(list); i++) {
-    const json_t *object = json_array_get(list, i);
+    json_t *object = json_array_get(list, i);
     source from = source_of(object);
     const char *name = string_at(object, from == REPETITION ? "name" : "run_name");
     if (!name || !*name)
@@ -129,7 +183,18 @@ static int by_identity(const void *left, const void *right) {
 
 static int by_instructions(const void *left, const void *right) {
   const entry *a = left, *b = right;
-  return order(a->result.instructions, b->result.instructions);
+  return order(a->result.counts[GATE_INSTRUCTIONS], b->result.counts[GATE_INSTRUCTIONS]);
+}
+
+static int by_bytes(const void *left, const void *right) {
+  const entry *a = left, *b = right;
+  return order(fmax(a->result.counts[GATE_BYTES], -1), fmax(b->result.counts[GATE_BYTES], -1));
+}
+
+static double median(entry *entries, size_t count, gate_metric metric) {
+  qsort(entries, count, sizeof *entries, metric == GATE_BYTES ? by_bytes : by_instructions);
+  double low = entries[(count - 1) / 2].result.counts[metric];
+  return low + (entries[count / 2].result.counts[metric] - low) / 2;
 }
 
 /* Folds the entries of one benchmark, which are sorted by identity. */
@@ -143,10 +208,11 @@ static bool fold(const char *path, entry *entries, size_t count, gate_result *ou
                           previous->result.name);
     best += entries[i].source == entries[0].source;
   }
-  qsort(entries, best, sizeof *entries, by_instructions);
-  double low = entries[(best - 1) / 2].result.instructions;
+  double bytes = median(entries, best, GATE_BYTES);
+  double instructions = median(entries, best, GATE_INSTRUCTIONS);
   *out = entries[best / 2].result;
-  out->instructions = low + (out->instructions - low) / 2;
+  out->counts[GATE_INSTRUCTIONS] = instructions;
+  out->counts[GATE_BYTES] = bytes;
   for (size_t i = 0; i < best; i++)
     out->budget = fmin(out->budget, entries[i].result.budget);
   return true;
@@ -164,12 +230,14 @@ static bool fold_all(const char *path, entry *entries, size_t count, gate_result
 }
 
 static bool check_layout(const char *path, const json_t *document, const json_t *list) {
-  const json_t *version = json_object_get(json_object_get(document, "context"), "hk_bench_format");
+  const json_t *version =
+      json_object_get(json_object_get(document, "context"), HK_BENCH_FORMAT_KEY);
   if (version && !json_is_number(version))
     return COMMAND_FAIL("%s: \"hk_bench_format\" must be a number, without quotes", path);
-  if (version && json_number_value(version) != FORMAT_VERSION)
-    return COMMAND_FAIL("%s: its \"hk_bench_format\" is not %d; use a newer hkcache", path,
-                        FORMAT_VERSION);
+  double number = version ? json_number_value(version) : 1;
+  if (number < 1 || number > HK_BENCH_FORMAT_VERSION || number != floor(number))
+    return COMMAND_FAIL("%s: its \"hk_bench_format\" is not 1 to %d; use a newer hkcache", path,
+                        HK_BENCH_FORMAT_VERSION);
   if (!json_is_array(list))
     return COMMAND_FAIL("%s: has no \"benchmarks\" list; expected the JSON that hk_bench_write or "
                         "Google Benchmark writes",
