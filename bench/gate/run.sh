@@ -50,12 +50,6 @@ check() {
     return
   fi
   echo "Baseline: $baseline"
-  if grep -q '"intern_' "$current" &&
-    [[ $(grep '"libc"' "$baseline") != "$(grep '"libc"' "$current")" ]]; then
-    echo "It comes from another C library, whose string functions the intern rows count:"
-    echo "those rows may change by 25%, within their budgets."
-    options+=(--tolerance 'intern_*=25%')
-  fi
   "$build/bin/hkcache" gate "${options[@]}" --fail-on-gain "$baseline" "$current" || {
     echo "$build/gate.html has the flame graphs. \`make baseline\` accepts counts within budget."
     return 1
