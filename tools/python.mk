@@ -8,8 +8,10 @@ PYTHON_PACKAGE := $(BUILD)/python/hkcache
 # What goes into the package. These may name the files of another build.
 PYTHON_LIBRARY := $(STATIC)
 PYTHON_COMMAND := $(BUILD)/bin/hkcache
-PYTHON_FACTS := $(shell $(PYTHON) -c 'import sysconfig as s; \
-  print(s.get_config_var("SOABI"), s.get_path("include"))' 2>/dev/null)
+# Starting Python takes longer than reading all the makefiles, so only these goals do it.
+PYTHON_GOALS := python% show-PYTHON% gate tests run-test gpu-pack $(BUILD)/python/% $(BUILD)/tests/python/%
+PYTHON_FACTS := $(if $(filter $(PYTHON_GOALS),$(MAKECMDGOALS)),$(shell $(PYTHON) -c 'import sysconfig as s; \
+  print(s.get_config_var("SOABI"), s.get_path("include"))' 2>/dev/null))
 PYTHON_ABI := $(firstword $(PYTHON_FACTS))
 PYTHON_INCLUDE := $(wordlist 2,$(words $(PYTHON_FACTS)),$(PYTHON_FACTS))
 

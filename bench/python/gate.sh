@@ -29,8 +29,7 @@ if [[ $mode == baseline ]]; then
   install -Dm644 "$current" "$baseline"
   echo "Wrote $baseline"
 elif [[ -e $baseline && $(built_by "$baseline") == "$(built_by "$current")" ]]; then
-  # Python's allocator takes a few more or fewer instructions, depending on the state of its pools.
-  "$build/bin/hkcache" gate --tolerance '*=2%' "$baseline" "$current"
+  "$build/bin/hkcache" gate "$baseline" "$current"
 else
   echo "No baseline for this Python and compiler ($baseline): checking only the budgets."
   "$build/bin/hkcache" gate --no-baseline "$current"
