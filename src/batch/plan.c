@@ -16,9 +16,9 @@
 #define SHORTEST_RESIZED_RUN 24
 /* No wait for the device is as short as this, with the time to record the launches. */
 #define PROMPT_NS(launches) (2000 + 50 * (launches))
-/* Planning costs a short step several percent. So once this many plans in a row for like steps have
- * found no graph, only one step in SPARSE_PLANS gets a plan. */
-#define FRUITLESS_PLANS 32
+/* Planning costs a short step several percent. So once the plans for like steps have mostly found
+ * no graph this often, only one step in SPARSE_PLANS gets a plan. */
+#define FRUITLESS_PLANS 256
 #define SPARSE_PLANS 17
 
 /* ---- Describing the launches ---- */
@@ -58,6 +58,8 @@ static bool describe_extras(const hk_target *target, hk_batch_launch *launch, ui
 /* A node has no function if its launch must be direct, as when its module has been evicted. */
 static void describe(hk_batch *batch) {
   hk_plan *plan = &batch->plan;
+  hk_target *target = batch->launches.target;
+  bool has_device = false;
   hk_batch_launch *launch = hk_batch_first(batch);
   for (size_t i = 0; i < batch->count; i++, launch = hk_batch_launch_next(launch)) {
     hk_graph_node *node = &plan->nodes[i];
@@ -65,9 +67,15 @@ static void describe(hk_batch *batch) {
     *node = (hk_graph_node){
         .function = atomic_load_explicit(&launch->kernel->own_cell->function, memory_order_relaxed),
         .bytes = launch->bytes};
-    if (launch->has_extras && !describe_extras(batch->launches.target, launch, &node->traits))
+    if (!launch->has_extras)
+      continue;
+    /* If the target is stale, so is the direct launch, which then reports that. */
+    has_device = has_device || hk_target_enter(target) == HK_OK;
+    if (!has_device || !describe_extras(target, launch, &node->traits))
       node->function = NULL;
   }
+  if (has_device)
+    hk_target_leave(target);
   hk_batch_assign_lanes(batch, plan->nodes);
   uint64_t sum = plan->sums[0] = 0;
   for (size_t i = 0; i < batch->count; i++) {
@@ -168,7 +176,8 @@ static bool take_with_sizes(planner *p, hk_piece piece) {
     hash = hk_hash_bytes(hash, plan->launches[i]->sizes, HK_BATCH_SIZES_BYTES);
   piece.hash = hk_hash_word(hash, piece.hash) | 1;
   p->run_has_recurred = false;
-  return take(p, &piece, hk_sightings_note(&p->cache->sightings, &piece));
+  hk_sighting *sighting = hk_sightings_note(&p->cache->sightings, &piece);
+  return take(p, &piece, sighting && hk_sighting_is_habit(sighting) ? sighting : NULL);
 }
 
 static void plan_run(planner *p, size_t first) {
@@ -198,9 +207,15 @@ static void plan_run(planner *p, size_t first) {
 static bool is_worth_planning(hk_batch *batch) {
   hk_plan *plan = &batch->plan;
   uintptr_t likeness = (uintptr_t)hk_batch_first(batch)->kernel + batch->count;
-  plan->fruitless = plan->piece_count || likeness != plan->likeness ? 0 : plan->fruitless + 1;
+  if (likeness != plan->likeness)
+    plan->fruitless = 0;
+  else if (plan->piece_count)
+    plan->fruitless -= plan->fruitless < 4 ? plan->fruitless : 4;
+  else if (!plan->skipped)
+    plan->fruitless += plan->fruitless < FRUITLESS_PLANS + 4;
   plan->likeness = likeness;
-  return plan->fruitless < FRUITLESS_PLANS || plan->fruitless % SPARSE_PLANS == 0;
+  plan->skipped = plan->fruitless < FRUITLESS_PLANS ? 0 : (plan->skipped + 1) % SPARSE_PLANS;
+  return !plan->skipped;
 }
 
 void hk_plan_make(hk_batch *batch, uintptr_t queue) {

@@ -24,7 +24,8 @@ typedef struct hk_plan {
   bool has_changes; /* some run has changed more than a little */
 
   uintptr_t likeness; /* a hash of the step's first kernel and its length */
-  size_t fruitless;   /* how many like steps in a row have had no pieces */
+  size_t fruitless; /* rises with each of its plans that has no pieces, and falls with the others */
+  size_t skipped;   /* steps since the last plan */
 } hk_plan;
 
 /* Fills the batch's plan. Without memory, that has no pieces. */

@@ -5,7 +5,7 @@
 #define REGULAR_GAP 32
 /* After this many sightings, the boundaries between its parts have cost a piece about as much as a
  * graph of its own. */
-#define SIGHTINGS_IF_SERVED 64
+#define MANY_SIGHTINGS 64
 #define DELAY_AFTER_FAILURE 64
 #define SAMPLED_BYTES 512
 
@@ -70,7 +70,7 @@ hk_sighting *hk_sightings_note(hk_sightings *sightings, const hk_piece *piece) {
   uint16_t gap = (uint16_t)(sightings->clock - sighting->last);
   if (!gap)
     return sighting; /* a run that is also its own first piece */
-  sighting->is_regular = gap == sighting->gap && gap <= REGULAR_GAP;
+  sighting->beats = gap == sighting->gap ? sighting->beats + (sighting->beats < UINT8_MAX) : 0;
   sighting->gap = gap;
   sighting->last = sightings->clock;
   sighting->count += sighting->count < UINT8_MAX;
@@ -90,9 +90,14 @@ void hk_sightings_mark_failed(hk_sightings *sightings, const hk_piece *piece) {
     sighting->delay = DELAY_AFTER_FAILURE;
 }
 
+bool hk_sighting_is_habit(const hk_sighting *sighting) {
+  return !sighting->delay && (sighting->beats >= 2 || sighting->count >= MANY_SIGHTINGS);
+}
+
 bool hk_sighting_is_ripe(const hk_sighting *sighting) {
   return !sighting->delay && sighting->count >= 2 &&
-         (!sighting->is_served || sighting->is_regular || sighting->count >= SIGHTINGS_IF_SERVED);
+         (!sighting->is_served || (sighting->beats && sighting->gap <= REGULAR_GAP) ||
+          sighting->count >= MANY_SIGHTINGS);
 }
 
 /* Returns whether the bytes have another hash than `sample` had. */

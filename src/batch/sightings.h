@@ -15,11 +15,11 @@ typedef struct hk_sighting {
   uint64_t hash; /* 0 for none */
   uint64_t last; /* the clock when it was last seen */
   uint32_t length;
-  uint16_t gap;    /* between the last two sightings */
-  uint8_t count;   /* of sightings; it saturates */
-  uint8_t delay;   /* sightings that must pass after its graph failed */
-  bool is_regular; /* the last two gaps were equal and short */
-  bool is_served;  /* graphs of its parts have run it, so a graph of its own gains little */
+  uint16_t gap;   /* between the last two sightings */
+  uint8_t count;  /* of sightings; it saturates */
+  uint8_t delay;  /* sightings that must pass after its graph failed */
+  uint8_t beats;  /* how many gaps in a row have equalled the one before; it saturates */
+  bool is_served; /* graphs of its parts have run it, so a graph of its own gains little */
   uint8_t arguments[HK_SIGHTING_SAMPLES], sizes[HK_SIGHTING_SAMPLES]; /* hashes, of some launches */
 } hk_sighting;
 
@@ -37,7 +37,10 @@ hk_sighting *hk_sightings_note(hk_sightings *sightings, const hk_piece *piece);
 void hk_sightings_mark_served(hk_sightings *sightings, const hk_piece *piece);
 void hk_sightings_mark_failed(hk_sightings *sightings, const hk_piece *piece);
 
+/* Whether its piece is worth a graph. The second is for a graph that serves only one set of sizes,
+ * and so takes many uses to pay for itself. */
 bool hk_sighting_is_ripe(const hk_sighting *sighting);
+bool hk_sighting_is_habit(const hk_sighting *sighting);
 
 typedef enum hk_change { HK_CHANGE_LITTLE, HK_CHANGE_ARGUMENTS, HK_CHANGE_SIZES } hk_change;
 

@@ -132,6 +132,18 @@ static void an_edge_is_programmatic_only_where_that_is_safe(void **state) {
                      cases[i].edges);
 }
 
+static void a_direct_launch_of_a_waiting_kernel_never_starts_early(void **state) {
+  USE_DOUBLE;
+  turn_on(f);
+  int32_t *out = allocate_ints(f->target, 1), *none = NULL;
+  for (int has_own_wait = 0; has_own_wait < 2; has_own_wait++) {
+    assert_ok(hk_launch(kernel_of(f, has_own_wait ? OWN_WAIT : PLAIN),
+                        ONE_THREAD(.flags = HK_LAUNCH_PROGRAMMATIC), (void *[]){&out, &none}));
+    assert_int_equal(the_double->last.attributes[0].value.programmaticStreamSerializationAllowed,
+                     has_own_wait);
+  }
+}
+
 static void code_from_the_disk_still_overlaps(void **state) {
   USE_DOUBLE;
   const char *dir = text_of("dir=%s/cache", f->directory);
@@ -175,6 +187,7 @@ int main(void) {
       CUDA_TEST(what_cannot_be_made_safe_is_left_alone),
       CUDA_TEST(it_is_part_of_the_key_where_it_applies),
       CUDA_TEST(an_edge_is_programmatic_only_where_that_is_safe),
+      CUDA_TEST(a_direct_launch_of_a_waiting_kernel_never_starts_early),
       CUDA_TEST(code_from_the_disk_still_overlaps),
       CUDA_TEST(variables_and_templates_survive),
       CUDA_TEST(errors_are_reported_as_without_it),

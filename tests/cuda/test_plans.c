@@ -120,7 +120,7 @@ static void a_short_step_has_a_graph_for_each_size_that_recurs(void **state) {
     for (int i = 0; i < 3; i++)
       record_as(&s, s.kernel, (hk_launch_config){.grid = {recurs ? 1 + step % 3 : step}}, i);
     long direct = submit(&s);
-    if (step > 6)
+    if (step > 10)
       assert_int_equal(direct, recurs ? 0 : 3);
   }
   assert_int_equal(STAT(GRAPHS_BUILT), 3);
@@ -132,8 +132,8 @@ static void planning_resumes_when_a_step_settles(void **state) {
   USE_DOUBLE;
   stage s = set_stage(f);
   long direct = 0;
-  for (uint32_t step = 0; step < 140; step++) {
-    record_as(&s, s.kernel, (hk_launch_config){.grid = {step < 100 ? 1 + step : 1}}, 0);
+  for (uint32_t step = 0; step < 400; step++) {
+    record_as(&s, s.kernel, (hk_launch_config){.grid = {step < 300 ? 1 + step : 1}}, 0);
     direct = submit(&s);
   }
   assert_int_equal(direct, 0);
@@ -222,6 +222,67 @@ static void sizes_that_a_launch_would_refuse_are_refused_in_a_graph(void **state
   hk_batch_destroy(s.batch);
 }
 
+static void a_kernels_own_cluster_size_is_checked_in_a_graph(void **state) {
+  USE_FIXTURE;
+  if (the_double || device_capability() < 90)
+    skip();
+  stage s = set_stage(f);
+  const char *text = "__global__ void __cluster_dims__(2) pairs(int *out) { *out = 1; }";
+  hk_kernel *pairs = must_lookup(define(f, text, "pairs", HK_PARAM(int *)), f->target, NULL);
+  for (int step = 0; step < 6; step++) {
+    record(&s, 0, 20);
+    record_as(&s, pairs, (hk_launch_config){.grid = {step < 3 ? 2 : 3}}, 20);
+    hk_status status = hk_batch_submit(s.batch, NULL);
+    if (step < 3)
+      assert_ok(status);
+    else
+      assert_fails(status, HK_ERROR_INVALID, "launch 21 of 21", "__cluster_dims__");
+    assert_ok(hk_target_sync(f->target));
+  }
+  hk_batch_destroy(s.batch);
+}
+
+/* The middle kernel may start early and never waits, so it ends long before the first. */
+static void a_plain_launch_follows_all_that_came_before(void **state) {
+  USE_FIXTURE;
+  if (the_double || device_capability() < 90)
+    skip();
+  stage s = set_stage(f);
+  const char *text = "__global__ void slow(int *out) {\n"
+                     "  asm volatile(\"griddepcontrol.launch_dependents;\");\n"
+                     "  for (long long start = clock64(); clock64() - start < 500000;) {}\n"
+                     "  ++*out;\n"
+                     "}\n"
+                     "__global__ void add(int *out) { out[1] += out[0]; }\n";
+  hk_kernel *slow = must_lookup(define(f, text, "slow", HK_PARAM(int *)), f->target, NULL);
+  hk_kernel *add = must_lookup(define(f, text, "add", HK_PARAM(int *)), f->target, NULL);
+  for (int step = 1; step <= 20; step++) {
+    record_as(&s, slow, (hk_launch_config){0}, 0);
+    record_as(&s, s.kernel, (hk_launch_config){.flags = HK_LAUNCH_PROGRAMMATIC}, 2);
+    /* In half of the steps, it follows through a join. */
+    if (step > 10) {
+      assert_ok(hk_batch_lane(s.batch, 1));
+      record(&s, 3, 4);
+      assert_ok(hk_batch_join(s.batch));
+    }
+    record_as(&s, add, (hk_launch_config){0}, 0);
+    assert_ok(hk_batch_submit(s.batch, NULL));
+    assert_int_equal(read_int(f->target, s.out + 1), step * (step + 1) / 2);
+  }
+  assert_true(STAT(GRAPH_REPLAYS) >= 16);
+  hk_batch_destroy(s.batch);
+}
+
+static void a_closed_target_refuses_launches_with_flags(void **state) {
+  USE_FIXTURE;
+  stage s = set_stage(f);
+  record_as(&s, s.kernel, (hk_launch_config){.flags = HK_LAUNCH_PROGRAMMATIC}, 0);
+  hk_target_close(f->target);
+  assert_fails(hk_batch_submit(s.batch, NULL), HK_ERROR_STALE, "launch 1 of 1", "closed");
+  hk_batch_destroy(s.batch);
+  assert_ok(hk_target_open(f->cache, "cuda", &f->target));
+}
+
 /* ---- Lanes ---- */
 
 /* With at most 16 lanes a graph has exactly the order that was asked for, and with more, at least
@@ -271,6 +332,9 @@ int main(void) {
       CUDA_TEST(flags_and_attributes_are_replayed),
       CUDA_TEST(what_no_graph_holds_is_launched_between_graphs),
       CUDA_TEST(sizes_that_a_launch_would_refuse_are_refused_in_a_graph),
+      CUDA_TEST(a_kernels_own_cluster_size_is_checked_in_a_graph),
+      CUDA_TEST(a_plain_launch_follows_all_that_came_before),
+      CUDA_TEST(a_closed_target_refuses_launches_with_flags),
       CUDA_TEST(a_graph_orders_what_lanes_and_joins_order),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* Seeded random steps on a real GPU, with flags, clusters, lanes and `overlap`, against a model
- * that runs each launch in order. HK_TEST_LAUNCHES sets how many launches each test makes.
+ * that runs each launch in order. HK_TEST_LAUNCHES sets how many launches each thread makes, and
+ * HK_TEST_SEED which.
  *
  * Every block reads what other blocks of earlier kernels wrote, and some dawdle before they read or
  * write. So a kernel that starts too early gives a wrong result. */
@@ -12,7 +13,7 @@
 
 #include "cuda/shared.h"
 
-enum { CELLS = 512, LANES = 20, ARRAYS = 2 * LANES, LONGEST = 200, PLANS = 6, THREADS = 4 };
+enum { CELLS = 512, LANES = 20, ARRAYS = 2 * LANES, LONGEST = 200, PLANS = 6, THREADS = 8 };
 enum { MIX, RETURNS, RESTRICTED, OWN_WAIT, KERNELS };
 
 #define PRELUDE                                                                                    \
@@ -58,7 +59,7 @@ typedef struct run {
   CUstream streams[THREADS];
   uint32_t *cells[THREADS];
   bool overlaps;
-  uint64_t launches_each;
+  uint64_t launches_each, seed;
   atomic_int failures, wrong;
 } run;
 
@@ -154,7 +155,7 @@ static void run_steps(int thread, void *shared) {
   run *r = shared;
   static _Thread_local uint32_t cells[ARRAYS][CELLS];
   static _Thread_local planned plans[PLANS][LONGEST];
-  uint64_t seed = 1 + (uint64_t)thread + THREADS * r->overlaps;
+  uint64_t seed = r->seed << 32 | (uint64_t)thread << 1 | r->overlaps;
   uint32_t lengths[PLANS];
   hk_batch *batch;
   hk_status status = hk_batch_create(r->target, &batch);
@@ -185,14 +186,19 @@ static void run_steps(int thread, void *shared) {
   hk_batch_destroy(batch);
 }
 
+static uint64_t number_from(const char *variable, uint64_t otherwise) {
+  const char *text = getenv(variable);
+  return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
 static void assert_sequences_agree(fixture *f, bool overlaps, int threads) {
   static const char *const names[KERNELS] = {"mix", "returns", "restricted", "own_wait"};
   if (the_double || device_capability() < 90)
     skip();
   fixture_reopen(f, (const char *[]){overlaps ? "overlap=1" : NULL, NULL});
-  const char *wanted = getenv("HK_TEST_LAUNCHES");
   run r = {f->target, .overlaps = overlaps,
-           .launches_each = (wanted ? strtoull(wanted, NULL, 10) : 500000) / (uint64_t)threads};
+           .launches_each = number_from("HK_TEST_LAUNCHES", 100000),
+           .seed = number_from("HK_TEST_SEED", 1) * THREADS + (uint64_t)threads};
   for (int i = 0; i < KERNELS; i++)
     r.kernels[i] =
         must_lookup(define(f, i == OWN_WAIT ? with_own_wait : unedited, names[i],

@@ -18,6 +18,7 @@ typedef struct graph_state {
   CUgraph graph; /* kept, because an update of `exec` names one of its nodes */
   CUgraphExec exec;
   bool is_chain, has_priorities;
+  int stream_priority; /* that its other nodes were given, if it has priorities */
   size_t count;
   node nodes[];
 } graph_state;
@@ -140,20 +141,19 @@ static bool set(void *graph, size_t index, const hk_function *function,
 }
 
 /* A graph runs either all nodes at the stream's priority, or each at its own. */
-static bool inherit_priority(const graph_state *self, CUstream stream) {
-  const hk_cuda_driver *driver = self->device->driver;
-  CUlaunchAttributeValue value = {0};
-  CUresult result = driver->stream_priority(stream, &value.priority);
-  for (size_t i = 0; i < self->count && !result; i++)
-    if (!self->nodes[i].kind.has_priority)
-      result =
-          driver->graph_set_attribute(self->nodes[i].handle, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value);
-  return !result;
+static bool inherit_priority(graph_state *self, int priority) {
+  const CUlaunchAttributeValue value = {.priority = self->stream_priority = priority};
+  for (size_t i = 0; i < self->count; i++)
+    if (!self->nodes[i].kind.has_priority &&
+        self->device->driver->graph_set_attribute(self->nodes[i].handle,
+                                                  CU_LAUNCH_ATTRIBUTE_PRIORITY, &value))
+      return false;
+  return true;
 }
 
-static bool instantiate(graph_state *self, CUstream stream) {
+static bool instantiate(graph_state *self, int priority) {
   CUgraphExec exec;
-  if ((self->has_priorities && !inherit_priority(self, stream)) ||
+  if ((self->has_priorities && !inherit_priority(self, priority)) ||
       self->device->driver->graph_instantiate(
           &exec, self->graph,
           self->has_priorities ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0))
@@ -162,9 +162,14 @@ static bool instantiate(graph_state *self, CUstream stream) {
   return true;
 }
 
+/* A new stream with another priority may have the address of the one that the graph was made for.
+ */
 static bool launch(void *graph, void *stream) {
   graph_state *self = graph;
-  return (self->exec || instantiate(self, stream)) &&
+  int priority = 0;
+  if (self->has_priorities && self->device->driver->stream_priority(stream, &priority))
+    return false;
+  return (self->exec || instantiate(self, priority)) && priority == self->stream_priority &&
          !self->device->driver->graph_launch(self->exec, stream);
 }
 

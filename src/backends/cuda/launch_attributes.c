@@ -96,6 +96,14 @@ hk_status hk_cuda_allow_cluster(hk_cuda_kernel *kernel, const hk_cuda_attribute_
   return status;
 }
 
+/* A kernel that waits first also lets its successor start at once. If it started early itself, that
+ * successor could overtake two kernels. Only a graph knows what follows a launch. */
+static void forbid_early_start(hk_cuda_attribute_list *list) {
+  for (unsigned i = 0; i < list->count; i++)
+    if (list->items[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      list->items[i].value.programmaticStreamSerializationAllowed = 0;
+}
+
 hk_status hk_cuda_launch_extended(const hk_function *function, const hk_launch_config *config,
                                   const hk_extras *extras, void *const *args) {
   hk_cuda_kernel *kernel = function->state;
@@ -107,6 +115,8 @@ hk_status hk_cuda_launch_extended(const hk_function *function, const hk_launch_c
     status = hk_cuda_allow_cluster(kernel, &list);
   if (status)
     return hk_cuda_name_failure(function, status);
+  if (kernel->waits_first)
+    forbid_early_start(&list);
   return hk_cuda_launch_with(function, config, args, list.items, list.count);
 }
 
