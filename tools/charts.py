@@ -153,7 +153,7 @@ def launch_chart(gpu: Results) -> Figure:
     peers = sorted((r["ns"], name) for name, r in gpu.rows.items() if name.startswith("python/"))
     bars += [Bar(TITLES.get(name, name), [ns / 1e3], OURS if "hkcache" in name else PYTHON)
              for ns, name in peers]
-    note = f"Host time for a kernel with four arguments; less is better. {gpu.context['GPU']}"
+    note = f"Time for a kernel with four arguments; less is better. {gpu.context['GPU']}"
     return bar_chart("What a CUDA launch costs", note, ["microseconds"], bars)
 
 

@@ -26,7 +26,7 @@ jobs:
 
       - name: Count
         run: |
-          cc -O2 launch_loop.c $(pkg-config --cflags --libs hkcache hkcache-bench) -o launch_loop
+          cc -O2 -g launch_loop.c $(pkg-config --cflags --libs hkcache hkcache-bench) -o launch_loop
           ./launch_loop current.json
 
       # To start, or to accept a change, download this file and commit it as baseline.json.

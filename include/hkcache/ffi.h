@@ -77,6 +77,8 @@ HK_API hk_status hk_ffi_kernel_unpin(hk_kernel *kernel, hk_error **out_error);
 HK_API hk_status hk_ffi_launch(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
                                hk_error **out_error);
 HK_API hk_status hk_ffi_batch_create(hk_target *target, hk_batch **out, hk_error **out_error);
+HK_API hk_status hk_ffi_batch_lane(hk_batch *batch, uint32_t lane, hk_error **out_error);
+HK_API hk_status hk_ffi_batch_join(hk_batch *batch, hk_error **out_error);
 HK_API hk_status hk_ffi_batch_submit(hk_batch *batch, void *stream, hk_error **out_error);
 HK_API hk_status hk_ffi_memory_alloc(hk_target *target, size_t bytes, void **out,
                                      hk_error **out_error);

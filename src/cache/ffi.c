@@ -84,6 +84,8 @@ TWIN(kernel_unpin, (hk_kernel *kernel), (kernel))
 TWIN(launch, (hk_kernel *kernel, const hk_launch_config *config, void *const *args),
      (kernel, config, args))
 TWIN(batch_create, (hk_target *target, hk_batch **out), (target, out))
+TWIN(batch_lane, (hk_batch *batch, uint32_t lane), (batch, lane))
+TWIN(batch_join, (hk_batch *batch), (batch))
 TWIN(batch_submit, (hk_batch *batch, void *stream), (batch, stream))
 TWIN(memory_alloc, (hk_target *target, size_t bytes, void **out), (target, bytes, out))
 TWIN(memory_write, (hk_target *target, void *to, const void *from, size_t bytes),

@@ -191,9 +191,10 @@ static void a_compiler_without_descriptors_is_tried_again(void **state) {
   hk_status status = try_lookup(def, f->target, NULL);
   lacks_descriptors = false;
   assert_true(status != HK_OK && status != HK_ERROR_COMPILE);
-  /* NVIDIA's compiler never recovers, so this test comes last. */
-  if (strstr(hk_target_architecture(f->target), "NVIDIA"))
-    assert_fails(try_lookup(def, f->target, NULL), HK_ERROR_DRIVER, "start the program again");
+  /* NVIDIA's compiler may never recover, so this test comes last. */
+  if (strstr(hk_target_architecture(f->target), "NVIDIA") &&
+      (status = try_lookup(def, f->target, NULL)))
+    assert_fails(status, HK_ERROR_DRIVER, "start the program again");
   else
     assert_int_equal(run_for_int(f->target, must_lookup(def, f->target, NULL)), 1);
 }

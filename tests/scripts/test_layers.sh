@@ -46,7 +46,12 @@ source_breaches() (
       path = substr(FILENAME, length("src/") + 1)
       layer = layer_of(path)
       backend = backend_of(path)
-      if (!is_public && !(layer in depth)) breach("its folder is no layer")
+      if (!is_public && layer != "python" && !(layer in depth)) breach("its folder is no layer")
+    }
+    layer == "python" {
+      if (/^[ \t]*#[ \t]*include *["<](\.\.|[a-z]+\/)/ && !/<hkcache\//)
+        breach("the Python package uses only the public headers")
+      next
     }
     match($0, /hk_backend_(host|cuda|opencl)/) && layer != "cache" &&
       path !~ /^backends\/backend\.[ch]$/ && substr($0, RSTART, RLENGTH) != "hk_backend_" backend {
@@ -152,6 +157,7 @@ src/store/redis/a.c|#  include <artifact/tiers.h>|points up
 src/sync/table.c|#include "base/../kernel/def.h"|from src/
 src/module/a.c|#include "module.h"|from src/
 src/extra/a.c|int a;|no layer
+src/python/a.c|#include "base/error.h"|only the public headers
 src/backends/cuda/a.c|#include "observe/profile/clock.h"|own headers, sync and base
 src/backends/cuda/a.c|#include "backends/host/b.h"|name a backend
 src/backends/common/toolchain_info.c|#include "backends/host/b.h"|name a backend

@@ -80,6 +80,8 @@ hk_status hk_type_lay_out(const hk_die *type, hk_signature *signature, size_t in
 
 /* Prints the type as the source wrote it, for messages. */
 void hk_type_print(const hk_die *type, hk_text *out);
+/* Appends what a typedef stands for, as a comment, where its name hides a sign or a const. */
+void hk_type_print_meaning(const hk_die *type, hk_text *out);
 /* Prints a function's type with its typedefs expanded where possible, which is what the compiler
  * took it to mean. */
 void hk_type_print_function(const hk_die *function, hk_text *out);

@@ -133,6 +133,7 @@ static hk_status add_parameter(const object_file *o, const function *f, const hk
   bool nameable = hk_type_print_argument(type, &printed);
   hk_text_truncate(&printed, 0);
   hk_type_print(type, &printed);
+  hk_type_print_meaning(type, &printed);
   hk_param param = hk_type_describe(type);
   param.type = printed.data;
   hk_status status = printed.failed ? hk_fail_memory() : hk_signature_add(out, &param);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/common/layout.h"
+#include "base/strings.h"
 
 /* Bounds the work on one type, since damaged information may hold a cycle. */
 enum { MAX_STEPS = 4096 };
@@ -288,6 +289,30 @@ static void print_type(printer *s, const hk_die *type, const char *innermost, hk
 
 void hk_type_print(const hk_die *type, hk_text *out) {
   print_type(&(printer){0}, strip(type, false), "", out);
+}
+
+/* Whether the type is a typedef of a pointer, or an integer or a pointer to one under a name of the
+ * source's own. Its name then hides a sign or a const. */
+static bool hides_meaning(const hk_die *type) {
+  const hk_die *named = strip(type, false), *resolved = hk_type_resolve(type);
+  if (named && named->tag == HK_TAG_POINTER) {
+    named = strip(named->type, false);
+    resolved = hk_type_resolve(named);
+  }
+  if (!resolved || named->tag != HK_TAG_TYPEDEF || !named->name)
+    return false;
+  return resolved->tag == HK_TAG_POINTER ||
+         (resolved->tag == HK_TAG_BASE && kind_of(resolved) == HK_KIND_INTEGER &&
+          !hk_word_matches(named->name, "int8_t int16_t int32_t int64_t intptr_t ssize_t ptrdiff_t "
+                                        "uint8_t uint16_t uint32_t uint64_t uintptr_t size_t"));
+}
+
+void hk_type_print_meaning(const hk_die *type, hk_text *out) {
+  if (!hides_meaning(type))
+    return;
+  hk_text_puts(out, " /* ");
+  print_type(&(printer){.expand_typedefs = true}, strip(type, false), "", out);
+  hk_text_puts(out, " */");
 }
 
 void hk_type_print_function(const hk_die *function, hk_text *out) {

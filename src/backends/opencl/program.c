@@ -36,7 +36,7 @@ static hk_status explain_build(const hk_opencl_context *context, cl_int error, c
   hk_status status = hk_opencl_error_status(error);
   if (context->is_nvidia && error == NVIDIA_UNKNOWN_ERROR)
     return hk_fail(status,
-                   "NVIDIA's OpenCL compiler failed with %d, as it does for the rest of a process "
+                   "NVIDIA's OpenCL compiler failed with %d, as it may for the rest of a process "
                    "once it has run out of file descriptors; start the program again, if need be "
                    "with a higher `ulimit -n`\n%s",
                    error, log);

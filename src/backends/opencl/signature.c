@@ -116,8 +116,11 @@ static hk_status add_param(hk_signature *signature, const qualifiers *q, hk_text
   while (name->size && name->data[name->size - 1] == ' ')
     hk_text_truncate(name, name->size - 1);
   hk_kind kind = kind_of(q, hk_text_string(name), starred);
-  char *printed = hk_format("%s%s%s", kind == HK_KIND_LOCAL ? "__local " : "", hk_text_string(name),
-                            starred ? " *" : "");
+  bool is_const =
+      kind == HK_KIND_POINTER && starred &&
+      (q->type & CL_KERNEL_ARG_TYPE_CONST || q->space == CL_KERNEL_ARG_ADDRESS_CONSTANT);
+  const char *qualifier = kind == HK_KIND_LOCAL ? "__local " : is_const ? "const " : "";
+  char *printed = hk_format("%s%s%s", qualifier, hk_text_string(name), starred ? " *" : "");
   if (!printed)
     return hk_fail_memory();
   bool pointer = kind == HK_KIND_POINTER;

@@ -110,8 +110,7 @@ class Parameter:
         elif self._kind == _layouts.POINTER:
             way = _AS_POINTER
             elements = sum(1 << e for e in (el.UNTYPED, *filter(self._takes, el.NAMES)))
-        # OpenCL's signatures do not report const.
-        writes = not _points_to_const(self._meaning) and target.backend != "opencl"
+        writes = not _points_to_const(self._meaning)
         least, most = max(self._range[0], -(1 << 63)), min(self._range[1], (1 << 63) - 1)
         self._plan = (way, self.size, writes, least, most, elements)
 

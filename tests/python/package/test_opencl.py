@@ -55,6 +55,15 @@ def test_buffers_need_a_queue(queue):
     assert list(y.get()) == [2, 4, 6]
 
 
+def test_a_read_only_buffer_needs_a_pointer_to_const(queue):
+    flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+    x, y = cl.Buffer(queue.context, flags, hostbuf=np.ones(3, "f4")), upload(queue, [0, 0, 0])
+    PROGRAM.saxpy[3, None](2.0, x, y)
+    assert list(y.get()) == [2, 2, 2]
+    with refuses(ValueError, "parameter 3 (y)", "read-only"):
+        PROGRAM.saxpy[3, None](2.0, y, x)
+
+
 def test_bad_input_launches_nothing(queue):
     x, y = upload(queue, [1, 2, 3]), upload(queue, [0, 0, 0])
     foreign = cl.CommandQueue(cl.Context([queue.device]))

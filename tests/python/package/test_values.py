@@ -76,10 +76,10 @@ def test_a_numpy_integer_is_checked_by_its_value():
         echo("uint8_t", np.int64(256), "u1")
 
 
-def test_a_typedef_of_unknown_sign_is_checked_by_its_size():
+def test_a_typedef_has_the_range_of_its_type():
     assert echo("small", -3, "i2") == -3
     with refuses(OverflowError, "small"):
-        echo("small", 1 << 16, "i2")
+        echo("small", 1 << 15, "i2")
 
 
 def test_wide_integers():

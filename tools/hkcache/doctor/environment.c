@@ -48,9 +48,9 @@ static bool set_variable(doctor *d, const char *name, const char *value) {
 }
 
 static bool is_good(doctor *d, const char *name, const char *value) {
-  /* These variables are not settings. The first is libhkcache-bench's, and has a check of its own.
-   */
-  if (strcmp(name, PREFIX "COUNTER") == 0 || strcmp(name, HK_TRANSIENT_VARIABLE) == 0)
+  /* These variables are not settings. The first two are libhkcache-bench's, which checks them. */
+  if (strcmp(name, PREFIX "COUNTER") == 0 || strcmp(name, PREFIX "BENCH_EXCLUDE") == 0 ||
+      strcmp(name, HK_TRANSIENT_VARIABLE) == 0)
     return true;
   if (!is_known(d, name) || !set_variable(d, name, value))
     return false;
