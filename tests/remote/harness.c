@@ -1,5 +1,6 @@
 #include "remote/harness.h"
 
+#include <glob.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -54,7 +55,27 @@ void spare_the_sanitizers(void) {
     cmocka_set_test_filter("*[redis]");
 }
 
+/* The toolchain info that one test worked out is handed on to the later ones, to keep them brief.
+ */
+static struct {
+  const char *path;
+  hk_text bytes;
+} notes[64];
+static size_t note_count;
+
+static void keep_notes(const fixture *f) {
+  glob_t found = {0};
+  if (!note_count && glob(text_of("%s/cache/*/*.note", f->directory), 0, NULL, &found) == 0) {
+    for (; note_count < found.gl_pathc && note_count < LENGTH(notes); note_count++) {
+      notes[note_count].path = text_of("%s", found.gl_pathv[note_count] + strlen(f->directory) + 1);
+      notes[note_count].bytes = must_read(found.gl_pathv[note_count]);
+    }
+  }
+  globfree(&found);
+}
+
 int remote_teardown(void **state) {
+  keep_notes(*state);
   lookups_hang = false;
   hidden_library = NULL;
   leave_server();
@@ -80,7 +101,10 @@ fixture *enter_with_client(void **state) {
   aim_at("127.0.0.1", 1);
   if (!has_client())
     skip();
-  return enter(state);
+  fixture *f = enter(state);
+  for (size_t i = 0; i < note_count; i++)
+    write_bytes(".", notes[i].path, notes[i].bytes.data, notes[i].bytes.size);
+  return f;
 }
 
 typedef struct setting_list {

@@ -29,8 +29,9 @@ static void a_hit_is_one_request_and_fills_the_directory(void **state) {
 
 static void it_works_without_a_directory(void **state) {
   fixture *f = enter_with_server(state);
+  size_t files = count_files("cache");
   assert_compiles_afresh(f, 1, LIST("dir="));
-  assert_int_equal(count_files("cache"), 0);
+  assert_int_equal(count_files("cache"), files);
   assert_downloads(f, 1, NULL);
   assert_compiles_afresh(f, 2, NULL);
   assert_downloads(f, 2, LIST("dir="));
