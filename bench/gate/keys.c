@@ -1,7 +1,9 @@
 #include "keys.h"
 
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_OPTIONS 100
 
@@ -74,12 +76,11 @@ static bool warm_key(const bench_shape *shape, hk_def *kernel, uint64_t id, size
   return shape->typed || check_identity(key->handle, id, shape->options ? kind_of(list) : 0);
 }
 
-bool bench_keys_create(const bench_shape *shape, bench_keys *out) {
-  *out = (bench_keys){0};
+static bool fill(const bench_shape *shape, const char *setting, bench_keys *out) {
   size_t lists = shape->options ? shape->options : 1, count = shape->defs * lists * shape->targets;
-  if (count == 0 || (count & (count - 1)) != 0 || lists > MAX_OPTIONS ||
+  if (count == 0 || lists > MAX_OPTIONS ||
       shape->targets > BENCH_MAX_TARGETS)
-    return fail("the shape needs a power of two of keys, at most 100 options and 2 targets");
+    return fail("the shape needs some keys, at most 100 options and 8 targets");
 
   /* First, so that where the library's copies lie in their page depends on nothing else: the C
    * library's string functions take a longer path near a page's end. */
@@ -88,7 +89,7 @@ bool bench_keys_create(const bench_shape *shape, bench_keys *out) {
     if (!intern_list(i, &options[i]))
       return false;
   for (size_t i = 0; i < shape->targets; i++)
-    if (!succeeded(hk_cache_create(NULL, &out->caches[i])) ||
+    if (!succeeded(hk_cache_create((const char *[]){setting, NULL}, &out->caches[i])) ||
         !succeeded(hk_target_open(out->caches[i], "host", &out->targets[i])))
       return false;
   out->items = calloc(count, sizeof *out->items);
@@ -112,6 +113,24 @@ bool bench_keys_create(const bench_shape *shape, bench_keys *out) {
   return made;
 }
 
+static int remove_one(const char *path, const struct stat *info, int kind, struct FTW *place) {
+  (void)info, (void)kind, (void)place;
+  return remove(path);
+}
+
+/* Many caches share a directory while they are filled, so that each list is compiled only once. */
+bool bench_keys_create(const bench_shape *shape, bench_keys *out) {
+  *out = (bench_keys){0};
+  if (shape->targets <= 2)
+    return fill(shape, NULL, out);
+  char setting[] = "dir=/tmp/hk-keys-XXXXXX", *directory = mkdtemp(setting + strlen("dir="));
+  if (!directory)
+    return fail("cannot make a directory in /tmp");
+  bool made = fill(shape, setting, out);
+  nftw(directory, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+  return made;
+}
+
 void bench_keys_destroy(bench_keys *keys) {
   for (size_t i = 0; i < keys->count; i++)
     if (keys->items[i].def)
@@ -126,7 +145,9 @@ void bench_keys_destroy(bench_keys *keys) {
 }
 
 void bench_keys_sample(bench_keys *keys, size_t count) {
-  if (count >= keys->count)
+  while (count > keys->count)
+    count /= 2;
+  if (count == keys->count)
     return;
   /* One key of each stretch, at a moving offset: a fixed stride could fall in step with the hash.
    */

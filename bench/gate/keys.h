@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#define BENCH_MAX_TARGETS 2
+#define BENCH_MAX_TARGETS 8
 #define BENCH_FLAG_COUNT 4
 
 typedef struct bench_key {
@@ -21,7 +21,8 @@ typedef struct bench_key {
   hk_kernel *handle; /* what a lookup must return */
 } bench_key;
 
-/* A set holds every combination, with targets changing fastest. Its size is a power of two. */
+/* A set holds every combination, with targets changing fastest. Unless its size is a power of two, loops
+ * need bench_keys_sample first. */
 typedef struct bench_shape {
   size_t defs;    /* closures of one kernel, so they take no compile of their own */
   size_t options; /* lists of bench_flags, a compile each; 0 for NULL options */
@@ -45,7 +46,7 @@ extern const char *const bench_flags[BENCH_FLAG_COUNT];
  * Destroy `out` after a failure too. */
 bool bench_keys_create(const bench_shape *shape, bench_keys *out);
 void bench_keys_destroy(bench_keys *keys);
-/* Has loops visit only `count` keys, a power of two, spread evenly. The rest stay in the table. */
+/* Has loops visit at most `count` keys, a power of two, spread evenly. The rest stay in the table. */
 void bench_keys_sample(bench_keys *keys, size_t count);
 /* The misses of the set's caches so far. */
 uint64_t bench_keys_misses(const bench_keys *keys);

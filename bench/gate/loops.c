@@ -52,6 +52,27 @@ ALWAYS_INLINE uintptr_t launch_4_step(const bench_key *key, size_t i, bool work)
 }
 DEFINE_PATH(bench_launch_4, launch_4_step, empty_4_def);
 
+/* ---- Casts ---- */
+
+static const char eight_text[] =
+    "void eight(int a, int b, long c, float d, double e, const float *f, float *g, char h) {}";
+HK_SIGNATURE(eight, (int, a), (int, b), (long, c), (float, d), (double, e), (const float *, f),
+             (float *, g), (char, h));
+
+static hk_def *inferred_def(void) {
+  static hk_def *def;
+  const hk_source source = {.struct_size = sizeof source, .text = eight_text};
+  if (!def)
+    (void)hk_def_create(&source, &(hk_entry){"eight", NULL, HK_PARAMS_INFERRED, NULL}, 1, &def);
+  return def;
+}
+
+ALWAYS_INLINE uintptr_t cast_step(const bench_key *key, size_t i, bool work) {
+  (void)i;
+  return mismatch(work ? (uintptr_t)eight_cast(key->handle).handle : anything(), key);
+}
+DEFINE_PATH(bench_cast, cast_step, inferred_def);
+
 /* ---- Batches ---- */
 
 static hk_launch_config recording = {.dims = 1, .grid = {4}, .block = {256}};
@@ -109,6 +130,13 @@ ALWAYS_INLINE uintptr_t intern_new_step(const bench_key *key, size_t i, bool wor
   return intern_step(key, copies[i % BENCH_FLAG_COPIES].flags, work);
 }
 
+/* Each key has another list, whose number is written into the last flag. */
+ALWAYS_INLINE uintptr_t intern_other_step(const bench_key *key, size_t i, bool work) {
+  flag_copy *copy = &copies[i % BENCH_FLAG_COPIES];
+  copy->text[BENCH_FLAG_COUNT - 1][9] = (char)('0' + i % BENCH_OTHER_LISTS);
+  return intern_step(key, copy->flags, work);
+}
+
 #define DEFINE_PATH_ON_CURRENT_TARGET(name, step)                                                  \
   static void name##_loop(void *user, size_t iterations) {                                         \
     bench_run *run = user;                                                                         \
@@ -123,3 +151,4 @@ ALWAYS_INLINE uintptr_t intern_new_step(const bench_key *key, size_t i, bool wor
 
 DEFINE_PATH_ON_CURRENT_TARGET(bench_intern_same, intern_same_step);
 DEFINE_PATH_ON_CURRENT_TARGET(bench_intern_new, intern_new_step);
+DEFINE_PATH_ON_CURRENT_TARGET(bench_intern_other, intern_other_step);

@@ -24,11 +24,16 @@ typedef struct bench_path {
 
 /* hk_cached_lookup, on keys of any shape. */
 extern const bench_path bench_lookup;
-/* A typed lookup. Its call site holds two keys, until their targets are closed. */
+/* A typed lookup. Its call site holds keys until their targets are closed. */
 extern const bench_path bench_site;
 /* hk_target_current, hk_options_intern of bench_flags, and hk_cached_lookup. The keys need one
  * target and one list of options. The flags stay at the same addresses, or move at every call. */
 extern const bench_path bench_intern_same, bench_intern_new;
+/* The same at new addresses, for one definition with BENCH_OTHER_LISTS lists in turn. It changes the
+ * flags of the two before, and so needs a process of its own. */
+extern const bench_path bench_intern_other;
+/* name_cast of a kernel with eight inferred parameters. */
+extern const bench_path bench_cast;
 /* A typed lookup and launch of an empty host kernel: with no parameters and a NULL config, and with
  * four parameters and a config. */
 extern const bench_path bench_launch_0, bench_launch_4;
@@ -42,6 +47,7 @@ extern const bench_path bench_cpp_site, bench_cpp_launch_0, bench_cpp_launch_4;
 
 /* bench_intern_new takes its flags from this many places in turn. */
 #define BENCH_FLAG_COPIES 512
+#define BENCH_OTHER_LISTS 8
 
 #ifdef __cplusplus
 }

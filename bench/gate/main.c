@@ -21,6 +21,13 @@ typedef struct row {
   size_t defs, options, targets;
 } row;
 
+/* Elsewhere, flags are compared by the C library. */
+#ifdef __x86_64__
+#define INTERN_BUDGET(with_sse2, elsewhere) with_sse2
+#else
+#define INTERN_BUDGET(with_sse2, elsewhere) elsewhere
+#endif
+
 static const row rows[] = {
     {"lookup/1", 29, &bench_lookup, 1, 0, 1},
     {"lookup/64", 29, &bench_lookup, 64, 0, 1},
@@ -28,16 +35,22 @@ static const row rows[] = {
     {"lookup/1048576", 29, &bench_lookup, 1048576, 0, 1},
     {"lookup_with_options/64", 29, &bench_lookup, 64, 1, 1},
     {"lookup_across_options/64", 30, &bench_lookup, 8, 8, 1},
+    {"lookup_across_all/80000", 29, &bench_lookup, 200, 50, 8},
     {"site/one_target", 7, &bench_site, 1, 0, 1},
     {"site/two_targets", 9, &bench_site, 1, 0, 2},
-    {"intern_and_lookup/same_addresses", 250, &bench_intern_same, 64, 1, 1},
-    {"intern_and_lookup/new_addresses", 520, &bench_intern_new, 64, 1, 1},
+    {"site/eight_targets", 14, &bench_site, 1, 0, 8},
+    {"site/more_keys_than_ways", 40, &bench_site, 1, 32, 8},
+    {"cast/eight_inferred", 40, &bench_cast, 1, 0, 1},
+    {"intern_and_lookup/same_addresses", INTERN_BUDGET(180, 250), &bench_intern_same, 64, 1, 1},
+    {"intern_and_lookup/new_addresses", INTERN_BUDGET(260, 520), &bench_intern_new, 64, 1, 1},
+    {"intern_and_lookup/new_addresses_and_lists", INTERN_BUDGET(360, 520), &bench_intern_other, 1, BENCH_OTHER_LISTS, 1},
     {"launch/no_parameters", 37, &bench_launch_0, 1, 0, 1},
     {"launch/four_parameters", 60, &bench_launch_4, 1, 0, 1},
     {"record/four_parameters", 120, &bench_record_4, 1, 0, 1},
     {"tree/step", 41, &bench_tree_step, BENCH_SEQUENCES, 0, 1},
     {"cpp/site/one_target", 7, &bench_cpp_site, 1, 0, 1},
     {"cpp/site/two_targets", 9, &bench_cpp_site, 1, 0, 2},
+    {"cpp/site/eight_targets", 14, &bench_cpp_site, 1, 0, 8},
     {"cpp/launch/no_parameters", 37, &bench_cpp_launch_0, 1, 0, 1},
     {"cpp/launch/four_parameters", 60, &bench_cpp_launch_4, 1, 0, 1},
 };
@@ -55,7 +68,7 @@ static bool succeeded(const char *subject, hk_bench_status status) {
 static bool count_hits(const hk_bench *bench, const row *r, bench_keys *keys, double *out) {
   bench_keys_sample(keys, MAX_SAMPLE);
   /* Whole rounds of the keys and of the copies of the flags, which are both powers of two. */
-  size_t least = r->path == &bench_intern_new ? BENCH_FLAG_COPIES : 64;
+  size_t least = r->path == &bench_intern_new || r->path == &bench_intern_other ? BENCH_FLAG_COPIES : 64;
   size_t iterations = keys->mask < least ? least : keys->mask + 1;
   if (r->path == &bench_record_4 && !bench_record_prepare(keys, MAX_RUNS * iterations))
     return fail(r->name, hk_last_error());
