@@ -154,6 +154,22 @@ def remote_hits(runs: Runs) -> Table:
     return listing(runs, "remote/hit/", columns)
 
 
+def servers(runs: Runs) -> Table:
+    columns = {
+        "hit, µs": ("hit", "hit_us"),
+        "compile, ms": ("hit", "compile_ms"),
+        "200 one by one, ms": ("warmup", "one_by_one_ms"),
+        "200 in a warm-up, ms": ("warmup", "warmup_ms"),
+        "wait for a killed holder, ms": ("takeover", "longest_ms"),
+    }
+    kinds = sorted({name.split("/")[2] for name in runs.rows if name.startswith("server/")})
+    body = [
+        [code(kind), *(number(runs.value(f"server/{r}/{kind}", c)) for r, c in columns.values())]
+        for kind in kinds
+    ]
+    return [["", *columns], *body]
+
+
 def remote_traffic(runs: Runs) -> Table:
     columns = {"requests": "requests", "bytes in": "bytes_in", "bytes out": "bytes_out"}
     body = [
@@ -218,6 +234,7 @@ def render(runs: Runs) -> dict[str, str]:
         "disk-starts": disk_starts(runs),
         "real": real(runs),
         "remote-hits": remote_hits(runs),
+        "servers": servers(runs),
         "remote-traffic": remote_traffic(runs),
     }
     return {name: markdown(table) for name, table in tables.items()}

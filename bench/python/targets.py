@@ -10,6 +10,7 @@ from runs import Runs, load
 
 OURS = "hit/cached_lookup"
 BACKENDS = ("host", "opencl_cpu", "opencl_gpu", "cuda")
+SERVERS = ("redis", "rediss", "s3", "s3_https")
 BATCH_SPEEDUPS = {"nothing": 4.3, "arguments": 3.2, "grids": 1.9}
 BATCH_SWEEP = "batch/cuda/sweep/"
 
@@ -105,6 +106,15 @@ def remote(runs: Runs, backend: str) -> Figure:
     return Figure(f"A remote hit on {backend}, times faster than compiling", speedup, "{:.0f}x", 20)
 
 
+def server(runs: Runs, kind: str) -> Iterator[Figure]:
+    hit, warm_up = (runs.value(f"server/{row}/{kind}", "speedup") for row in ("hit", "warmup"))
+    yield Figure(f"A hit from {kind}, times faster than compiling", hit, "{:.0f}x", at_least=10)
+    what = f"Warm-up of 200 kernels from {kind} behind 20 ms, against one by one"
+    yield Figure(what, warm_up, "{:.1f}x", at_least=6)
+    wait = runs.value(f"server/takeover/{kind}", "of_lease")
+    yield Figure(f"Wait for a killed holder on {kind}, in leases", wait, "{:.2f}", at_most=1)
+
+
 def batches(runs: Runs) -> Iterator[Figure]:
     for change, speedup in BATCH_SPEEDUPS.items():
         name, what = f"batch/cuda/steps/{change}", f"A batch with {change} changing"
@@ -185,6 +195,7 @@ def figures(runs: Runs) -> list[Figure]:
         *profiling(runs),
         *(f for name in BACKENDS for f in disk(runs, name)),
         *(remote(runs, name) for name in BACKENDS),
+        *(f for kind in SERVERS for f in server(runs, kind)),
         *real(runs),
         Figure("Warm-up of 64 NVRTC kernels, against one by one", warm_up, "{:.1f}x", at_least=6),
         Figure("The same for bare NVRTC on threads", bare_warm_up, "{:.1f}x"),

@@ -63,7 +63,7 @@ Maintainer: $maintainer
 Installed-Size: $(du -sk --apparent-size usr | cut -f1)
 Depends: ${libraries#*=}, gcc | c-compiler, libc6-dev | libc-dev, liburcu-dev, libsodium-dev, libjansson-dev
 Recommends: libdw1 | libdw1t64
-Suggests: ocl-icd-libopencl1, libhiredis$hiredis, pkgconf
+Suggests: ocl-icd-libopencl1, libhiredis$hiredis, libssl3, libcurl4, pkgconf
 Section: libdevel
 Priority: optional
 Description: cache and launcher of run-time compiled kernels
