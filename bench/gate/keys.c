@@ -78,8 +78,7 @@ static bool warm_key(const bench_shape *shape, hk_def *kernel, uint64_t id, size
 
 static bool fill(const bench_shape *shape, const char *setting, bench_keys *out) {
   size_t lists = shape->options ? shape->options : 1, count = shape->defs * lists * shape->targets;
-  if (count == 0 || lists > MAX_OPTIONS ||
-      shape->targets > BENCH_MAX_TARGETS)
+  if (count == 0 || lists > MAX_OPTIONS || shape->targets > BENCH_MAX_TARGETS)
     return fail("the shape needs some keys, at most 100 options and 8 targets");
 
   /* First, so that where the library's copies lie in their page depends on nothing else: the C

@@ -21,8 +21,8 @@ typedef struct bench_key {
   hk_kernel *handle; /* what a lookup must return */
 } bench_key;
 
-/* A set holds every combination, with targets changing fastest. Unless its size is a power of two, loops
- * need bench_keys_sample first. */
+/* A set holds every combination, with targets changing fastest. Unless its size is a power of two,
+ * loops need bench_keys_sample first. */
 typedef struct bench_shape {
   size_t defs;    /* closures of one kernel, so they take no compile of their own */
   size_t options; /* lists of bench_flags, a compile each; 0 for NULL options */
@@ -46,7 +46,8 @@ extern const char *const bench_flags[BENCH_FLAG_COUNT];
  * Destroy `out` after a failure too. */
 bool bench_keys_create(const bench_shape *shape, bench_keys *out);
 void bench_keys_destroy(bench_keys *keys);
-/* Has loops visit at most `count` keys, a power of two, spread evenly. The rest stay in the table. */
+/* Has loops visit at most `count` keys, a power of two, spread evenly. The rest stay in the table.
+ */
 void bench_keys_sample(bench_keys *keys, size_t count);
 /* The misses of the set's caches so far. */
 uint64_t bench_keys_misses(const bench_keys *keys);

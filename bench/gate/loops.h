@@ -29,8 +29,8 @@ extern const bench_path bench_site;
 /* hk_target_current, hk_options_intern of bench_flags, and hk_cached_lookup. The keys need one
  * target and one list of options. The flags stay at the same addresses, or move at every call. */
 extern const bench_path bench_intern_same, bench_intern_new;
-/* The same at new addresses, for one definition with BENCH_OTHER_LISTS lists in turn. It changes the
- * flags of the two before, and so needs a process of its own. */
+/* The same at new addresses, for one definition with BENCH_OTHER_LISTS lists in turn. It changes
+ * the flags of the two before, and so needs a process of its own. */
 extern const bench_path bench_intern_other;
 /* name_cast of a kernel with eight inferred parameters. */
 extern const bench_path bench_cast;

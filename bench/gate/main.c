@@ -43,7 +43,8 @@ static const row rows[] = {
     {"cast/eight_inferred", 40, &bench_cast, 1, 0, 1},
     {"intern_and_lookup/same_addresses", INTERN_BUDGET(180, 250), &bench_intern_same, 64, 1, 1},
     {"intern_and_lookup/new_addresses", INTERN_BUDGET(260, 520), &bench_intern_new, 64, 1, 1},
-    {"intern_and_lookup/new_addresses_and_lists", INTERN_BUDGET(360, 520), &bench_intern_other, 1, BENCH_OTHER_LISTS, 1},
+    {"intern_and_lookup/new_addresses_and_lists", INTERN_BUDGET(360, 520), &bench_intern_other, 1,
+     BENCH_OTHER_LISTS, 1},
     {"launch/no_parameters", 37, &bench_launch_0, 1, 0, 1},
     {"launch/four_parameters", 60, &bench_launch_4, 1, 0, 1},
     {"record/four_parameters", 120, &bench_record_4, 1, 0, 1},
@@ -68,7 +69,8 @@ static bool succeeded(const char *subject, hk_bench_status status) {
 static bool count_hits(const hk_bench *bench, const row *r, bench_keys *keys, double *out) {
   bench_keys_sample(keys, MAX_SAMPLE);
   /* Whole rounds of the keys and of the copies of the flags, which are both powers of two. */
-  size_t least = r->path == &bench_intern_new || r->path == &bench_intern_other ? BENCH_FLAG_COPIES : 64;
+  size_t least =
+      r->path == &bench_intern_new || r->path == &bench_intern_other ? BENCH_FLAG_COPIES : 64;
   size_t iterations = keys->mask < least ? least : keys->mask + 1;
   if (r->path == &bench_record_4 && !bench_record_prepare(keys, MAX_RUNS * iterations))
     return fail(r->name, hk_last_error());

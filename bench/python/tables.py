@@ -107,6 +107,22 @@ def batches(runs: Runs) -> Table:
     return listing(runs, "batch/cuda/steps/", columns)
 
 
+def batch_ways(runs: Runs) -> Table:
+    columns = {"batch, ns": "ns", "direct, ns": "direct_ns", "plain graph, ns": "graph_ns"}
+    return listing(runs, "batch/cuda/wide/", columns)
+
+
+def batch_long(runs: Runs) -> Table:
+    def cell(change: str, length: int) -> str:
+        speedups = targets.long_speedups(runs, change, length)
+        return f"{min(speedups):.2f} to {max(speedups):.2f}" if speedups else "-"
+
+    names = [name for name in runs.rows if name.startswith(targets.BATCH_LONG)]
+    lengths = sorted({int(name.split("/")[-2]) for name in names})
+    body = [[str(n), *(cell(change, n) for change in targets.BATCH_CHANGES)] for n in lengths]
+    return [["kernels", *map(code, targets.BATCH_CHANGES)], *body]
+
+
 def batch_sweep(runs: Runs) -> Table:
     def cell(name: str) -> str:
         ours, direct, graph = (runs.value(name, c) for c in ("to_direct", "direct_ns", "graph_ns"))
@@ -227,6 +243,8 @@ def render(runs: Runs) -> dict[str, str]:
         "launches": launches(runs),
         "python": python(runs),
         "batches": batches(runs),
+        "batch-ways": batch_ways(runs),
+        "batch-long": batch_long(runs),
         "batch-sweep": batch_sweep(runs),
         "misses": listing(runs, "miss/", misses),
         "disk-hits": disk_hits(runs),

@@ -13,6 +13,17 @@ BACKENDS = ("host", "opencl_cpu", "opencl_gpu", "cuda")
 SERVERS = ("redis", "rediss", "s3", "s3_https")
 BATCH_SPEEDUPS = {"nothing": 4.3, "arguments": 3.2, "grids": 1.9}
 BATCH_SWEEP = "batch/cuda/sweep/"
+BATCH_LONG = "batch/cuda/long/"
+BATCH_CHANGES = ("nothing", "arguments", "grids", "random_grids")
+BATCH_AGAINST_GRAPH = {
+    "overlap": 1.4,
+    "programmatic": 1.4,
+    "overlap_4096": 0.98,
+    "programmatic_4096": 0.98,
+    "lanes": 3.0,
+    "one_cluster": 0.9,
+    "arguments_waited": 1.1,
+}
 
 
 @dataclass
@@ -115,6 +126,13 @@ def server(runs: Runs, kind: str) -> Iterator[Figure]:
     yield Figure(f"Wait for a killed holder on {kind}, in leases", wait, "{:.2f}", at_most=1)
 
 
+def long_speedups(runs: Runs, change: str, length: int | None = None) -> list[float]:
+    """Times as fast as direct launches, in the rows of long kernels with that change."""
+    names = [name for name in runs.rows if name.startswith(f"{BATCH_LONG}{change}/")]
+    chosen = [name for name in names if length in (None, int(name.split("/")[-2]))]
+    return [1 / slower for name in chosen if (slower := runs.value(name, "to_direct"))]
+
+
 def batches(runs: Runs) -> Iterator[Figure]:
     for change, speedup in BATCH_SPEEDUPS.items():
         name, what = f"batch/cuda/steps/{change}", f"A batch with {change} changing"
@@ -125,6 +143,15 @@ def batches(runs: Runs) -> Iterator[Figure]:
     sweep = [r for n in runs.rows if n.startswith(BATCH_SWEEP) and (r := runs.value(n, "to_direct"))]
     worst = max(sweep, default=None)
     yield Figure("A batch against direct, at its worst length", worst, "{:.3f}x", at_most=1.05)
+    for name, speedup in BATCH_AGAINST_GRAPH.items():
+        faster = ratio(1, runs.value(f"batch/cuda/wide/{name}", "to_graph"))
+        yield Figure(f"A batch with {name}, times faster than a plain graph", faster, "{:.2f}x", speedup)
+    faster = ratio(1, runs.value("batch/cuda/wide/new_length", "to_direct"))
+    yield Figure("A batch with new_length, times faster than direct", faster, "{:.2f}x", 2)
+    for change in BATCH_CHANGES:
+        least = min(long_speedups(runs, change), default=None)
+        what = f"A batch with {change} changing, against direct, in its worst row"
+        yield Figure(what, least, "{:.2f}x", 0.97)
 
 
 def profiling(runs: Runs) -> Iterator[Figure]:

@@ -46,6 +46,14 @@ typedef struct emptying {
   bool destroys;
 } emptying;
 
+/* The definitions of call sites need no release, and so call nothing back. */
+static void pass_permanent_definitions(emptying *e) {
+  size_t count = e->batch->count;
+  for (; count && hk_def_is_permanent(e->next->kernel->def); count--)
+    e->next = hk_batch_launch_next(e->next);
+  e->batch->count = count;
+}
+
 static void release_definitions(void *argument) {
   emptying *e = argument;
   while (e->batch->count) {
@@ -63,9 +71,11 @@ static void release_definitions(void *argument) {
 /* Drops all launches. If a definition's `release` callback leaves by longjmp or an exception, the
  * guard calls this function again for the remaining launches. */
 static void empty(void *argument) {
-  const emptying *e = argument;
+  emptying *e = argument;
   hk_batch *batch = e->batch;
-  hk_guard_call(release_definitions, empty, argument);
+  pass_permanent_definitions(e);
+  if (batch->count)
+    hk_guard_call(release_definitions, empty, argument);
   hk_batch_release_objects(batch);
   hk_pending_clear(&batch->launches);
   batch->mark_count = 0;

@@ -19,7 +19,7 @@
 /* Planning costs a short step several percent. So once the plans for like steps have mostly found
  * no graph this often, only one step in SPARSE_PLANS gets a plan. */
 #define FRUITLESS_PLANS 256
-#define SPARSE_PLANS 17
+#define SPARSE_PLANS 31
 
 /* ---- Describing the launches ---- */
 
@@ -214,16 +214,14 @@ static bool is_worth_planning(hk_batch *batch) {
   else if (!plan->skipped)
     plan->fruitless += plan->fruitless < FRUITLESS_PLANS + 4;
   plan->likeness = likeness;
-  plan->skipped = plan->fruitless < FRUITLESS_PLANS ? 0 : (plan->skipped + 1) % SPARSE_PLANS;
+  if (plan->fruitless < FRUITLESS_PLANS || ++plan->skipped == SPARSE_PLANS)
+    plan->skipped = 0;
   return !plan->skipped;
 }
 
-void hk_plan_make(hk_batch *batch, uintptr_t queue) {
+static HK_NOINLINE void make(hk_batch *batch, uintptr_t queue) {
   hk_plan *plan = &batch->plan;
-  bool is_wanted = is_worth_planning(batch);
-  plan->piece_count = 0;
-  plan->has_changes = false;
-  if (!is_wanted || !reserve(plan, batch->count))
+  if (!reserve(plan, batch->count))
     return;
   describe(batch);
   hk_lock();
@@ -240,4 +238,12 @@ void hk_plan_make(hk_batch *batch, uintptr_t queue) {
       plan_run(&p, first);
   }
   hk_unlock();
+}
+
+void hk_plan_make(hk_batch *batch, uintptr_t queue) {
+  bool is_wanted = is_worth_planning(batch);
+  batch->plan.piece_count = 0;
+  batch->plan.has_changes = false;
+  if (is_wanted)
+    make(batch, queue);
 }

@@ -18,6 +18,13 @@ struct hk_def {
   unsigned char values[];
 };
 
+/* A call site's definition gets this many references, so that no number of releases can end it. */
+#define HK_DEF_PERMANENT (SIZE_MAX / 2)
+
+static inline bool hk_def_is_permanent(hk_def *def) {
+  return atomic_load_explicit(&def->references, memory_order_relaxed) > HK_DEF_PERMANENT / 2;
+}
+
 /* A definition with one reference and room for `bound` values, in no table yet. */
 hk_def *hk_def_alloc(const hk_declared *declared, size_t bound);
 /* Gives the definition its hash. */

@@ -15,7 +15,7 @@ hk_def *hk_site_define_from(hk_site *site, const hk_source *source, const hk_ent
   if (hk_program_share(source, entry->name, &program)) {
     hk_error_prefix("defining kernel '%.200s'", entry->name);
   } else if (!hk_program_declare(program, entry, &def)) {
-    atomic_store(&def->references, SIZE_MAX / 2); /* even a stray release cannot end it */
+    atomic_store(&def->references, HK_DEF_PERMANENT);
     return __atomic_compare_exchange_n(&site->def, &first, def, false, __ATOMIC_ACQ_REL,
                                        __ATOMIC_ACQUIRE)
                ? def

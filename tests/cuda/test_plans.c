@@ -132,7 +132,7 @@ static void planning_resumes_when_a_step_settles(void **state) {
   USE_DOUBLE;
   stage s = set_stage(f);
   long direct = 0;
-  for (uint32_t step = 0; step < 400; step++) {
+  for (uint32_t step = 0; step < 600; step++) {
     record_as(&s, s.kernel, (hk_launch_config){.grid = {step < 300 ? 1 + step : 1}}, 0);
     direct = submit(&s);
   }

@@ -25,7 +25,8 @@ labels() {
 }
 
 every_program_and_script_has_a_label() {
-  diff <(printf '%s\n' tests/*/test_*.{c,cpp} tests/scripts/test_*.sh | sed -E 's/^tests.//; s/\.c(pp)?$//' | sort) \
+  diff <(printf '%s\n' tests/*/test_*.{c,cpp} tests/scripts/test_*.sh tests/python/*/ |
+    grep -v __pycache__ | sed -E 's/^tests.//; s/(\.c(pp)?|\/)$//' | sort) \
     <(labels | cut -d' ' -f1 | sort -u)
 }
 
