@@ -90,11 +90,12 @@ HK_API hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *confi
   (__atomic_load_n(&(key)->target, __ATOMIC_RELAXED) == HK_AS_(uintptr_t, wanted))
 #endif
 
-/* The mask is read first, because the library sets it after the slots. */
+/* The mask is read first, because the library sets it after the slots. With the factor, clang too
+ * forms the sum in one instruction. */
 static inline __attribute__((always_inline, unused)) const hk_site_key *const *
 hk_site_slot_(const hk_wide_site *wide, hk_target *target, const hk_options *options) {
   uintptr_t offset = __atomic_load_n(&wide->mask, __ATOMIC_ACQUIRE) &
-                     (HK_AS_(uintptr_t, target) + HK_AS_(uintptr_t, options));
+                     (HK_AS_(uintptr_t, target) + 2 * HK_AS_(uintptr_t, options));
   const char *slots = HK_AS_(const char *, __atomic_load_n(&wide->slots, __ATOMIC_ACQUIRE));
   return HK_AS_(const hk_site_key *const *, HK_AS_(uintptr_t, slots + offset));
 }

@@ -13,15 +13,10 @@
 
 enum { HK_FLAG_BLOCK = 16, HK_SHORT_FLAG_BYTES = 64 - HK_FLAG_BLOCK };
 
-/* A flag of at most HK_SHORT_FLAG_BYTES with its NUL. HK_FLAG_BLOCK bytes before and after `text`
- * must be readable too. */
-typedef struct hk_short_flag {
-  const char *text;
-  uint64_t bytes; /* a bit for each */
-} hk_short_flag;
-
-static inline hk_short_flag hk_short_flag_of(const char *text, size_t length) {
-  return (hk_short_flag){text, (UINT64_C(2) << length) - 1};
+/* A known flag has at most HK_SHORT_FLAG_BYTES with its NUL, and comes with this bit for each of
+ * them. HK_FLAG_BLOCK bytes before and after it must be readable too. */
+static inline uint64_t hk_flag_bits(size_t length) {
+  return (UINT64_C(2) << length) - 1;
 }
 
 #ifdef __x86_64__
@@ -49,16 +44,19 @@ static inline __attribute__((always_inline)) size_t hk_flag_length(const char *f
 
 /* A further block is read only if the flag has matched so far, and so has not ended. */
 static inline __attribute__((always_inline)) bool hk_flag_equals(const char *flag,
-                                                                 const hk_short_flag *known) {
+                                                                 const char *known, uint64_t bits) {
   uintptr_t offset = (uintptr_t)flag % HK_FLAG_BLOCK, block = (uintptr_t)flag - offset;
-  const char *text = known->text - offset;
-  for (uint64_t bytes = known->bytes << offset;; block += HK_FLAG_BLOCK, text += HK_FLAG_BLOCK) {
-    unsigned equal = hk_block_equals(block, _mm_loadu_si128((const void *)text));
-    if (HK_UNLIKELY((uint16_t)(bytes & ~equal)))
-      return false;
-    if (HK_LIKELY(!(bytes >>= HK_FLAG_BLOCK)))
-      return true;
+  uintptr_t distance = (uintptr_t)known - (uintptr_t)flag;
+  uint64_t bytes = bits << offset;
+  uint16_t differing =
+      (uint16_t)(bytes &
+                 ~hk_block_equals(block, _mm_loadu_si128((const void *)(block + distance))));
+  while (HK_LIKELY(!differing) && HK_UNLIKELY(bytes >>= HK_FLAG_BLOCK)) {
+    block += HK_FLAG_BLOCK;
+    __m128i expected = _mm_loadu_si128((const void *)(block + distance));
+    differing = (uint16_t)(bytes & ~hk_block_equals(block, expected));
   }
+  return !differing;
 }
 
 #else
@@ -67,8 +65,9 @@ static inline size_t hk_flag_length(const char *flag) {
   return strlen(flag);
 }
 
-static inline bool hk_flag_equals(const char *flag, const hk_short_flag *known) {
-  return strcmp(flag, known->text) == 0;
+static inline bool hk_flag_equals(const char *flag, const char *known, uint64_t bits) {
+  (void)bits;
+  return strcmp(flag, known) == 0;
 }
 
 #endif

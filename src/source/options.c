@@ -19,7 +19,7 @@ typedef struct interned {
   const uint32_t *lengths;
   const char **flags;
   size_t short_count; /* `count` if all the flags are short, and otherwise 0 */
-  hk_short_flag short_flags[];
+  uint64_t bits[];    /* of each short flag; see hk_flag_bits */
 } interned;
 
 typedef struct flag_list {
@@ -80,19 +80,19 @@ static inline bool matches(const void *node, const void *key) {
 static interned *copy(const flag_list *list) {
   size_t count = list->count, size = sizeof(interned) + (size_t)2 * HK_FLAG_BLOCK;
   for (size_t i = 0; i < count; i++)
-    size += sizeof(hk_short_flag) + sizeof(char *) + sizeof(uint32_t) + list->lengths[i] + 1;
+    size += sizeof(uint64_t) + sizeof(char *) + sizeof(uint32_t) + list->lengths[i] + 1;
   interned *fresh = calloc(1, size);
   if (!fresh)
     return NULL;
   fresh->hash = list->hash;
   fresh->count = fresh->short_count = count;
-  fresh->flags = (const char **)&fresh->short_flags[count];
+  fresh->flags = (const char **)&fresh->bits[count];
   fresh->lengths = memcpy(&fresh->flags[count], list->lengths, count * sizeof(uint32_t));
   char *text = (char *)&fresh->lengths[count] + HK_FLAG_BLOCK;
   for (size_t i = 0; i < count; i++) {
     fresh->flags[i] = memcpy(text, list->flags[i], list->lengths[i] + 1);
     if (list->lengths[i] < HK_SHORT_FLAG_BYTES)
-      fresh->short_flags[i] = hk_short_flag_of(text, list->lengths[i]);
+      fresh->bits[i] = hk_flag_bits(list->lengths[i]);
     else
       fresh->short_count = 0;
     text += list->lengths[i] + 1;
@@ -197,9 +197,10 @@ static inline __attribute__((always_inline)) bool
 are_short_flags_of(const interned *known, const char *const *flags, size_t count) {
   if (HK_UNLIKELY(known->short_count != count))
     return false;
-  const hk_short_flag *expected = known->short_flags + count;
+  const char **expected = known->flags;
   do {
-    if (HK_UNLIKELY(!flags[count - 1] || !hk_flag_equals(flags[count - 1], --expected)))
+    if (HK_UNLIKELY(!flags[count - 1] ||
+                    !hk_flag_equals(flags[count - 1], expected[count - 1], known->bits[count - 1])))
       return false;
   } while (--count);
   return true;
