@@ -11,7 +11,7 @@ GPU_CUTE := $(or $(HK_TEST_CUTE),$(wildcard build/cutlass/cutlass_library/source
 GPU_TESTS := backends bench chaos cpp cuda opencl python real
 
 .SECONDEXPANSION:
-gpu-pack: all $$(foreach folder,$(GPU_TESTS),$$(filter $(BUILD)/tests/$$(folder)/%,$$(TEST_PROGRAMS))) \
+gpu-pack: all $$(FOREIGN) $$(foreach folder,$(GPU_TESTS),$$(filter $(BUILD)/tests/$$(folder)/%,$$(TEST_PROGRAMS))) \
   $$(TEST_EXTRAS) $$(PYTHON_TEST_NEEDS) $(BUILD)/tests/cuda/list_targets
 	$(Q)rm -rf $(GPU_PACK)
 	$(Q)mkdir -p $(GPU_PACK)/deps $(GPU_PACK)/tests

@@ -75,6 +75,12 @@ cmake_file() {
 
 umask 022
 place "$bindir/hkcache" install -m 755 "$build/bin/hkcache"
+# The command looks for the probes beside its own folder, whatever LIBDIR is. A build may lack either.
+probedir=$(absolute "$bindir/../lib/hkcache")
+for name in libhkcache-probe-{cuda,opencl}.so; do
+  [[ $action == install && ! -e $build/lib/hkcache/$name ]] ||
+    place "$probedir/$name" install -m 644 "$build/lib/hkcache/$name"
+done
 for file in include/hkcache/*.{h,hpp}; do
   place "$includedir/${file#include/}" install -m 644 "$file"
 done
@@ -105,7 +111,7 @@ if [[ $action == install ]]; then
   echo "Installed into $stage$prefix"
 else
   # Other folders, such as lib/, may have been there before.
-  for folder in "$stage$includedir/hkcache" "$stage$libdir/cmake/hkcache"; do
+  for folder in "$stage$includedir/hkcache" "$stage$libdir/cmake/hkcache" "$stage$probedir"; do
     [[ ! -d $folder ]] || rmdir --ignore-fail-on-non-empty -- "$folder"
   done
   echo "Removed from $stage$prefix"

@@ -18,7 +18,8 @@ PYTHON_INCLUDE := $(wordlist 2,$(words $(PYTHON_FACTS)),$(PYTHON_FACTS))
 PYTHON_EXTENSION := $(PYTHON_PACKAGE)/_core.$(PYTHON_ABI).so
 PYTHON_OBJECTS := $(patsubst src/python/%.c,$(BUILD)/obj/$(PYTHON_ABI)/%.o,$(wildcard src/python/*.c))
 PYTHON_MODULES := $(patsubst src/%,$(BUILD)/%,$(wildcard $(addprefix src/python/hkcache/,*.py *.pyi py.typed)))
-PYTHON_FILES := $(PYTHON_EXTENSION) $(PYTHON_MODULES) $(PYTHON_PACKAGE)/bin/hkcache
+PYTHON_PROBES := $(addprefix $(PYTHON_PACKAGE)/lib/hkcache/,$(PROBE_NAMES))
+PYTHON_FILES := $(PYTHON_EXTENSION) $(PYTHON_MODULES) $(PYTHON_PACKAGE)/bin/hkcache $(PYTHON_PROBES)
 
 PYTHON_COMPILE = $(CC) -Iinclude -isystem '$(PYTHON_INCLUDE)' $(if $(filter 1,$(DEBUG)),,-DNDEBUG) \
   $(CPPFLAGS) $(HK_CFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-plt
@@ -39,6 +40,9 @@ $(PYTHON_MODULES): $(BUILD)/%: src/%
 	$(Q)cp $< $@
 
 $(PYTHON_PACKAGE)/bin/hkcache: $(PYTHON_COMMAND)
+	$(Q)install -D $< $@
+
+$(PYTHON_PROBES): $(PYTHON_PACKAGE)/%: $(PYTHON_COMMAND:%/bin/hkcache=%)/%
 	$(Q)install -D $< $@
 
 python: $(PYTHON_FILES)

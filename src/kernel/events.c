@@ -3,8 +3,10 @@
 
 #include "sync/lock.h"
 
+/* A backend without device timers has no device: its kernels run inside the launch. */
 static hk_row_key key_of(const char *kernel, const hk_target *target, const hk_options *options) {
   hk_row_key key = {.kernel = kernel, .backend = target->backend->name, .target = target->name};
+  key.kind.activity = target->backend->timer ? HK_LAUNCHING : HK_WAITING;
   hk_failure *before = hk_failure_capture();
   if (hk_options_flags(options, &key.flags, &key.flag_count))
     key.flag_count = 0;

@@ -54,6 +54,8 @@ call_and_profile(const hk_kernel *kernel, const hk_function *function,
   bool is_batched = hk_tally_is_batched;
   uint64_t handed = hk_clock_now(), own = hk_clock_between(start, handed);
   hk_timer *timer = NULL;
+  /* Never for a host kernel, which is the program's code and may not return. */
+  hk_tally_is_in_driver = kernel->target->backend->timer != NULL;
   if (extras && kernel->target->cache->observer.times_device && config && !extras->is_empty) {
     timer = hk_timer_start(kernel->target, kernel->row, config->stream);
     handed = hk_clock_now();
@@ -65,6 +67,7 @@ call_and_profile(const hk_kernel *kernel, const hk_function *function,
   hk_tally_is_batched = is_batched;
   if (timer)
     hk_timer_stop(kernel->target, timer, !status);
+  hk_tally_is_in_driver = false;
   if (!status)
     hk_tally_launch(kernel->row, handed - own, driver, hk_span_own_ns(own), is_batched);
   return status;

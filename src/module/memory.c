@@ -3,10 +3,12 @@
 
 #include "base/error.h"
 #include "module/target.h"
+#include "observe/profile/clock.h"
+#include "observe/profile/tally.h"
 #include "sync/lock.h"
 #include "sync/stack.h"
 
-typedef enum operation { ALLOC, FREE, WRITE, READ, SYNC } operation;
+typedef enum operation { ALLOC, FREE, WRITE, READ, SYNC, OPERATIONS } operation;
 
 static hk_status call_backend(hk_target *target, operation what, void *to, const void *from,
                               size_t bytes) {
@@ -27,6 +29,7 @@ static hk_status call_backend(hk_target *target, operation what, void *to, const
 }
 
 typedef struct memory_call {
+  const char *caller;
   hk_target *target;
   operation what;
   void *to;
@@ -34,12 +37,49 @@ typedef struct memory_call {
   size_t bytes;
 } memory_call;
 
+static hk_row *row_of(const memory_call *call) {
+  static const hk_activity activities[OPERATIONS] = {[ALLOC] = HK_ALLOCATING,
+                                                     [FREE] = HK_ALLOCATING,
+                                                     [WRITE] = HK_COPYING,
+                                                     [READ] = HK_COPYING,
+                                                     [SYNC] = HK_WAITING};
+  static _Atomic(hk_row *) rows[OPERATIONS];
+  hk_row *row = rows[call->what];
+  if (row)
+    return row;
+  hk_lock();
+  row = hk_row_get(&(hk_row_key){.kernel = call->caller,
+                                 .backend = "hkcache",
+                                 .target = "",
+                                 .kind = {.activity = activities[call->what], .is_call = true}});
+  hk_unlock();
+  if (row->kind.is_call)
+    rows[call->what] = row;
+  return row;
+}
+
+static hk_status call_and_profile(const memory_call *call) {
+  hk_row *row = row_of(call);
+  hk_call timed = {.start_ns = hk_clock_now(),
+                   .bytes = call->bytes,
+                   .is_blocking = call->what == READ && call->bytes};
+  hk_tally_is_in_driver = true;
+  hk_status status = call_backend(call->target, call->what, call->to, call->from, call->bytes);
+  hk_tally_is_in_driver = false;
+  timed.end_ns = hk_clock_now();
+  if (!status)
+    hk_tally_call(row, &timed);
+  return status;
+}
+
 static hk_status enter_and_call(void *argument) {
   const memory_call *call = argument;
   hk_status status = hk_target_enter(call->target);
   if (status)
     return status;
-  status = call_backend(call->target, call->what, call->to, call->from, call->bytes);
+  status = call->target->is_profiling
+               ? call_and_profile(call)
+               : call_backend(call->target, call->what, call->to, call->from, call->bytes);
   if (call->what == READ || call->what == SYNC)
     hk_timers_collect(call->target);
   hk_target_leave(call->target);
@@ -53,7 +93,7 @@ static hk_status perform(const char *caller, hk_target *target, operation what, 
   if ((what == WRITE || what == READ) && bytes && (!to || !from))
     return hk_fail(HK_ERROR_INVALID, "%s: `%s` is NULL", caller, to ? "from" : "to");
   hk_status status = hk_stack_run(HK_STACK_DRIVER | HK_STACK_NO_COLLECT, enter_and_call,
-                                  &(memory_call){target, what, to, from, bytes});
+                                  &(memory_call){caller, target, what, to, from, bytes});
   if (status)
     hk_error_prefix("%s on %s", caller, target->name);
   return status;

@@ -13,6 +13,7 @@
 #include "observe/output.h"
 #include "observe/profile/clock.h"
 #include "observe/profile/journal.h"
+#include "observe/profile/probes.h"
 #include "observe/profile/tally.h"
 #include "sync/lock.h"
 #include "sync/stack.h"
@@ -107,6 +108,8 @@ hk_status hk_observer_init(hk_observer *observer, const hk_settings *settings) {
     status = take_path("miss_log", wanted.miss_log, HK_OUTPUT_MISS_LOG, &observer->miss_log);
   if (!status && observer->is_profiling)
     status = open_journal(observer, &wanted);
+  if (!status && wanted.profile)
+    hk_probes_introduce();
   if (status) {
     free(observer->trace);
     free(observer->metrics);
@@ -167,6 +170,8 @@ static void add_to_journal(const hk_row_key *key, const hk_event *event, const h
     write_event_item(row, event, miss);
   else
     hk_journal_count_lost();
+  if (has_room && !hk_local.is_worker)
+    hk_tally_miss(row, miss->whole);
 }
 
 static void format_line(const hk_row_key *key, const hk_event *event, hk_text *out) {

@@ -310,18 +310,20 @@ static void the_journal_stops_growing_and_counts_what_it_drops(void **state) {
   for (int round = 0; round < 3; round++) {
     used = recording_of(getpid())->head.used;
     run_times(c.def, f->target, 100000);
-    for (int i = 0; i < 100; i++)
+    for (int i = 0; i < (round ? 100 : HK_MAX_THREADS); i++)
       run_threads(1, run_once, &c);
   }
   const hk_recording *r = recording_of(getpid());
   assert_int_equal(r->head.used, used);
+  assert_int_equal(r->thread_count, HK_MAX_THREADS);
+  assert_int_equal(r->note_count, 1);
   uint64_t launches = 0, spans = count_spans(r);
   for (size_t i = 0; i < r->row_count; i++)
     launches += r->rows[i].uses.launches;
   const hk_recorded_row *row = row_in(r, "endless");
-  assert_int_equal(row->uses.launches, 300300);
+  assert_int_equal(row->uses.launches, 300200 + HK_MAX_THREADS);
   /* Each launch is timed once, whether it has a span or not. */
-  assert_int_equal(hk_histogram_count(&row->times->total), 300300);
+  assert_int_equal(hk_histogram_count(&row->times->total), 300200 + HK_MAX_THREADS);
   assert_int_equal(row->times->total.sum, row->times->own.sum + row->times->driver.sum);
   assert_in_range(spans, TRACE_EVENTS / 2, TRACE_EVENTS);
   assert_int_equal(spans + r->dropped, launches);

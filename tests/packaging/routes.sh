@@ -57,3 +57,18 @@ through_cmake() {
   "$1/bench"
   "$1/bench-static"
 }
+
+# probes_work COMMAND: that hkcache has each probe that was built, and can load it. With the OpenCL
+# one, it sees a program that starts the loader.
+probes_work() {
+  local probe folder
+  folder=$(dirname "$(realpath "$1")")/../lib/hkcache
+  for probe in "$HK_TEST_BUILD"/lib/hkcache/*.so; do
+    [[ -e $probe ]] || continue
+    python3 -S -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1]).hk_probe_defer' "$folder/${probe##*/}"
+    [[ $probe == *opencl.so ]] || continue
+    compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null || continue
+    "$1" profile --json -- python3 -S -c 'import ctypes as c
+c.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, c.byref(c.c_uint()))' | grep '"orderly_exit": true'
+  done
+}

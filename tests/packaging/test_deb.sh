@@ -26,6 +26,7 @@ dpkg_installs_it() {
   (cd "$root" && diff <(find usr -type f -exec md5sum {} + | sort) <(sort var/lib/dpkg/info/hkcache.md5sums))
   grep -q 'MIT License' "$root/usr/share/doc/hkcache/copyright"
   [[ $("$root/usr/bin/hkcache" --version) == "hkcache $version" ]]
+  probes_work "$root/usr/bin/hkcache"
 }
 
 pkg_config_gives() {

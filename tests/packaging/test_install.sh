@@ -11,6 +11,7 @@ installs_readable_files_whatever_the_umask() {
   make_built install PREFIX="$prefix"
   [[ -z $(find "$prefix" ! -perm -o+r) ]]
   [[ $("$prefix/bin/hkcache" --version) == "hkcache $version" ]]
+  probes_work "$prefix/bin/hkcache"
 }
 
 installs_the_manual_and_the_completion() {

@@ -29,6 +29,7 @@ installs() {
   hkcache profile -- python job.py 2>&1 | grep scale
   package=$(python -c 'import hkcache; print(hkcache.__path__[0])')
   [[ $package == "$environment"/* && -e $package/py.typed && -e $package/_core.pyi ]]
+  probes_work "$package/bin/hkcache"
 }
 
 pip_installs_the_checkout() {

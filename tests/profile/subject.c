@@ -17,9 +17,11 @@
 
 #include <hkcache/batch.h>
 #include <hkcache/hk.h>
+#include <hkcache/memory.h>
 #include <hkcache/warmup.h>
 
 #include "cuda/double/control.h"
+#include "foreign/foreign.h"
 
 enum { THREADS = 4, KERNELS = 3, MAX_FLAGS = 16 };
 
@@ -30,10 +32,14 @@ static const char host_source[] = "int usleep(unsigned);\n"
 static const char cuda_source[] = "extern \"C\" __global__ void a(int us) {}\n"
                                   "extern \"C\" __global__ void b(int us) {}\n"
                                   "extern \"C\" __global__ void c(int us) {}\n";
+static const char opencl_source[] = "kernel void a(int us) {}\n"
+                                    "kernel void b(int us) {}\n"
+                                    "kernel void c(int us) {}\n";
 HK_KERNEL(site, "void site(int us) {}", (int, us));
 
 static const hk_param param = HK_PARAM(int);
 static const char *source;
+static const foreign_driver *foreign;
 static hk_target *target;
 static hk_def *defs[KERNELS], *def;
 static const hk_options *options;
@@ -155,6 +161,28 @@ static void wait_in_background(bool is_warmup) {
     require(!hk_lookup_nowait(def, target, options, &kernel));
 }
 
+/* Steps of one launch and a read of its result. */
+static void launch_and_read(long count) {
+  void *memory;
+  int result;
+  require(!hk_memory_alloc(target, sizeof result, &memory));
+  for (; count > 0; count--) {
+    launch(def);
+    require(!hk_memory_read(target, &result, memory, sizeof result));
+  }
+  hk_memory_free(target, memory);
+}
+
+/* Launches of the same driver that do not go through hkcache. */
+static void launch_foreign(long count) {
+  require(foreign);
+  foreign->open(false);
+  foreign->build("plain", 0);
+  for (; count > 0; count--)
+    foreign->launch();
+  foreign->finish();
+}
+
 static double_settings *driver(void) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   double_state *state = library ? dlsym(library, "double_control") : NULL;
@@ -190,6 +218,12 @@ static void step(const char *name, char *text) {
   else if (IS("site"))
     for (; number > 0; number--)
       require(!site_launch(site_lookup(target, options), &config, 0));
+  else if (IS("reads"))
+    launch_and_read(number);
+  else if (IS("sync"))
+    require(!hk_target_sync(target));
+  else if (IS("foreign"))
+    launch_foreign(number);
   else if (IS("threads"))
     launch_on_threads(number);
   else if (IS("fork"))
@@ -220,7 +254,15 @@ static void step(const char *name, char *text) {
 
 int main(int argc, char **argv) {
   require(argc > 1 && !hk_target_open(NULL, argv[1], &target));
-  source = strcmp(argv[1], "host") == 0 ? host_source : cuda_source;
+  source = host_source;
+#if HK_WITH_CUDA
+  if (strcmp(argv[1], "cuda") == 0)
+    source = cuda_source, foreign = &foreign_cuda;
+#endif
+#if HK_WITH_OPENCL
+  if (strcmp(argv[1], "opencl") == 0)
+    source = opencl_source, foreign = &foreign_opencl;
+#endif
   define();
   for (int i = 2; i < argc; i++) {
     char *text = argv[i], *name = strsep(&text, "=");

@@ -37,7 +37,7 @@ streams_and_status_pass_through() {
   printed input
   [[ $(<"$err") == --help ]]
   grep -q 'sh exited with status 7' report
-  grep -q 'did not use hkcache' report
+  grep -q 'No process was seen to use hkcache' report
   exits 0 profile printf '%s' --json
   [[ $(head -1 "$out") == --json ]]
   said '^hkcache profile: printf exited'
@@ -234,7 +234,7 @@ the_entries_of_a_source_share_its_values() {
 background_compiles_are_not_late() {
   fresh
   profiled host launch=100 sleep_ms=300 flags=-DW warmup flags=-DN nowait
-  holds '.findings == [] and [.misses[].kind] == ["miss", "prepare", "miss"]'
+  holds 'all(.findings[]; .kind == "compile_bound") and [.misses[].kind] == ["miss", "prepare", "miss"]'
   holds '.kernels | map({(.flags[0] // ""): [.hits, .misses, .compiles]}) | add |
     .["-DW"] == [1, 0, 1] and .["-DN"] == [1, 1, 1]'
 }
@@ -251,13 +251,14 @@ a_compile_near_the_end_needs_only_one_launch() {
   start
   profiled host launch=1 sleep_ms=2000 flags=-DLATE launch=1
   # On a slow machine, the compile itself may be more than the last third.
-  holds '(.misses[1].start_ns > .processes[0].end_ns * 2 / 3) == (.findings | map(.kind) == ["late_compile"])'
+  holds '(.misses[1].start_ns > .processes[0].end_ns * 2 / 3) == any(.findings[]; .kind == "late_compile")'
 }
 
 eviction_thrash_is_found() {
   start
   profiled host launch=1 thrash=4
-  holds '.findings == [] and .totals.reloads == 4'
+  finds_no eviction_thrash
+  holds '.totals.reloads == 4'
   profiled host launch=1 thrash=5
   finds eviction_thrash '.kernels == ["a"] and .count == 5 and (.remedy | contains("max_loaded"))'
 }
@@ -351,7 +352,7 @@ long_flags_show_what_differs_and_failures_are_told() {
 large_runs_give_small_reports() {
   start
   exits 0 profile --html page -- "$subject" host launch=1 threads=125000 rows=1000
-  (($(wc -l <"$out") < 100 && $(wc -c <page) < 500000))
+  (($(wc -l <"$out") < 125 && $(wc -c <page) < 500000))
   said 'and 976 more'
   fits_the_terminal
   grep -q 'aria-label="histogram"' page

@@ -65,7 +65,7 @@ _hkcache() {
     keygen) options= ;;
     doctor) options='--dir --json' ;;
     gate) options='--tolerance --only --no-baseline --fail-on-gain --update --markdown --json --html' ;;
-    profile) options='-o --output --json --html --trace --device-time --trace-events --from' ;;
+    profile) options='-o --output --json --html --trace --device-time --trace-events --no-probes --from --compare' ;;
     *) return ;;
     esac
     if [[ $word == -* ]]; then

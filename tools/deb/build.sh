@@ -30,6 +30,7 @@ HK_INSTALL_DESTDIR=$root HK_INSTALL_PREFIX=/usr HK_INSTALL_BINDIR=/usr/bin HK_IN
   HK_INSTALL_INCLUDEDIR=/usr/include HK_INSTALL_DATADIR=/usr/share HK_INSTALL_MANDIR=/usr/share/man \
   tools/install.sh install >/dev/null
 programs=("$root/usr/bin/hkcache" "$root$libdir"/*.so."$version")
+[[ ! -d $root/usr/lib/hkcache ]] || programs+=("$root"/usr/lib/hkcache/*.so)
 strip --strip-unneeded -R .comment -R .note "${programs[@]}"
 strip --strip-debug -D -R .comment "$root$libdir"/*.a
 find "$root" -path '*/man/man?/*' -type f -exec gzip -9n {} +

@@ -40,6 +40,7 @@ class MakeHook(BuildHookInterface):  # type: ignore[misc]
         shown = subprocess.check_output([*make, "-s", "show-PYTHON_EXTENSION"], text=True)
         extension = ROOT / shown.strip()
         build_data.update(pure_python=False, infer_tag=True)
-        for name in (extension.name, "bin/hkcache"):
+        probes = subprocess.check_output([*make, "-s", "show-PROBE_NAMES"], text=True).split()
+        for name in (extension.name, "bin/hkcache", *(f"lib/hkcache/{probe}" for probe in probes)):
             build_data["force_include"][str(extension.parent / name)] = f"hkcache/{name}"
         build_data["extra_metadata"][str(ROOT / "tools/deb/notices")] = "NOTICES"

@@ -6,10 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "observe/profile/clock.h"
@@ -19,6 +21,8 @@
 #define COUNT_BYTES ((uint64_t)256 << 20)
 #define PREPARED_BYTES ((uint64_t)2 << 20)
 #define EVENT_BYTES ((uint64_t)16 << 20)
+#define THREAD_BYTES                                                                               \
+  ((sizeof(hk_thread_item) + HK_ITEM_UNIT - 1) / HK_ITEM_UNIT * HK_ITEM_UNIT * HK_MAX_THREADS)
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -67,10 +71,24 @@ static hk_status map(int fd, const char *path, size_t size, hk_journal_head **ou
   return hk_fail_errno(ENOSPC, "cannot write '%s'", path);
 }
 
+/* The kernel draws these bytes at each exec. The C library makes secrets of them, so only their
+ * digest is written. */
+static uint64_t image_of_process(void) {
+  char drawn[33] = "";
+  const unsigned char *bytes = (const unsigned char *)getauxval(AT_RANDOM);
+  for (size_t i = 0; bytes && i < 16; i++)
+    snprintf(drawn + 2 * i, 3, "%02x", bytes[i]);
+  hk_hasher hasher;
+  hk_hasher_begin(&hasher);
+  hk_hasher_string(&hasher, drawn);
+  hk_digest digest = hk_hasher_end(&hasher);
+  return hk_digest_hash(&digest);
+}
+
 static hk_status start(void) {
   uint64_t span_bytes = (config.max_spans / HK_LEAST_BLOCK_SPANS + 1) *
                         (HK_LEAST_BLOCK_SPANS * sizeof(hk_span) + HK_ITEM_UNIT);
-  size_t size = sizeof(hk_journal_head) + COUNT_BYTES + EVENT_BYTES + span_bytes;
+  size_t size = sizeof(hk_journal_head) + COUNT_BYTES + EVENT_BYTES + THREAD_BYTES + span_bytes;
   /* A process keeps its id through exec. */
   char *path = hk_format("%s%d-XXXXXX" HK_JOURNAL_SUFFIX, config.prefix, (int)getpid());
   if (!path)
@@ -87,14 +105,17 @@ static hk_status start(void) {
     free(path);
     return status;
   }
-  *head = (hk_journal_head){
-      .used = sizeof *head, .pid = (uint64_t)getpid(), .start_ns = hk_clock_now()};
+  *head = (hk_journal_head){.used = sizeof *head,
+                            .pid = (uint64_t)getpid(),
+                            .start_ns = hk_clock_now(),
+                            .image = image_of_process()};
   snprintf(head->program, sizeof head->program, "%s", program_invocation_short_name);
   memcpy(head->magic, HK_JOURNAL_MAGIC, sizeof head->magic);
   journal.size = size;
   journal.path = path;
   journal.quotas[HK_QUOTA_COUNTS] = COUNT_BYTES;
   journal.quotas[HK_QUOTA_EVENTS] = EVENT_BYTES;
+  journal.quotas[HK_QUOTA_THREADS] = THREAD_BYTES;
   journal.quotas[HK_QUOTA_SPANS] = span_bytes;
   journal.spans = config.max_spans;
   journal.prepared = 0;
@@ -212,6 +233,15 @@ size_t hk_journal_claim_spans(size_t wanted) {
   if (wanted == HK_MOST_BLOCK_SPANS && journal.spans)
     prepare_ahead();
   return take(&journal.spans, 1, wanted);
+}
+
+void hk_journal_note(const char *text) {
+  size_t size = strlen(text) + 1;
+  hk_note_item *item = hk_journal_add(HK_QUOTA_EVENTS, sizeof *item + size);
+  if (!item)
+    return;
+  memcpy(item->text, text, size);
+  hk_journal_publish(&item->head, HK_ITEM_NOTE, 0);
 }
 
 void hk_journal_count_lost(void) {

@@ -8,9 +8,17 @@
 #include "observe/profile/journal_format.h"
 
 /* Each kind of item has a quota, so that a flood of one leaves room for the others. */
-typedef enum hk_quota { HK_QUOTA_COUNTS, HK_QUOTA_EVENTS, HK_QUOTA_SPANS, HK_QUOTAS } hk_quota;
+typedef enum hk_quota {
+  HK_QUOTA_COUNTS,
+  HK_QUOTA_EVENTS,
+  HK_QUOTA_THREADS,
+  HK_QUOTA_SPANS,
+  HK_QUOTAS
+} hk_quota;
 
 enum { HK_LEAST_BLOCK_SPANS = 16, HK_MOST_BLOCK_SPANS = 2048, HK_MAX_SPANS = 100000000 };
+/* The default of the setting trace_events, for the probes, which read no other. */
+enum { HK_DEFAULT_SPANS = 500000 };
 
 /* `hkcache profile` repeats its directory in this variable, to say that it will remove it. */
 #define HK_TRANSIENT_VARIABLE "HKCACHE_PROFILE_TRANSIENT"
@@ -33,6 +41,7 @@ void *hk_journal_add(hk_quota quota, size_t size);
 void hk_journal_publish(hk_item_head *head, hk_item_kind kind, uint16_t row);
 /* How many spans a new block may hold; 0 once the process has had its share. */
 size_t hk_journal_claim_spans(size_t wanted);
+void hk_journal_note(const char *text);
 void hk_journal_count_lost(void);
 void hk_journal_count_dropped_event(void);
 /* Notes the end of the process. Other threads may go on recording. */

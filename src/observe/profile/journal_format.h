@@ -7,17 +7,20 @@
 #ifndef HK_OBSERVE_PROFILE_JOURNAL_FORMAT_H
 #define HK_OBSERVE_PROFILE_JOURNAL_FORMAT_H
 
+#include <stdbool.h>
+
 #include <hkcache/observe.h>
 
 #include "observe/profile/histogram.h"
 
 /* It changes with the layout or the meaning of any item. */
-#define HK_JOURNAL_MAGIC "HKCJRNL2"
+#define HK_JOURNAL_MAGIC "HKCJRNL3"
 #define HK_JOURNAL_SUFFIX ".hkj"
 
 enum {
   HK_ITEM_UNIT = 64, /* a cache line, so that no two threads write to one */
   HK_MAX_ROWS = 16384,
+  HK_MAX_THREADS = 1024, /* that get an hk_thread_item */
   HK_TIER_COUNT = HK_TIER_COMPILER + 1,
   HK_REASON_COUNT = HK_REASON_FAILED_BEFORE + 1
 };
@@ -30,7 +33,8 @@ typedef struct hk_journal_head {
   uint64_t end_ns;         /* 0 until the process exits in order */
   uint64_t dropped_events; /* misses that are in the rows' counts, but have no item */
   uint64_t lost;           /* hits, misses and launches that found no room for a count or time */
-  char program[72];
+  uint64_t image; /* with `pid`, the same in all journals of a process until it calls exec */
+  char program[64];
 } hk_journal_head;
 
 typedef enum hk_item_kind {
@@ -39,6 +43,8 @@ typedef enum hk_item_kind {
   HK_ITEM_TIMES,
   HK_ITEM_DEVICE,
   HK_ITEM_EVENT,
+  HK_ITEM_THREAD,
+  HK_ITEM_NOTE,
   HK_ITEM_SPANS
 } hk_item_kind;
 
@@ -55,11 +61,33 @@ typedef struct hk_miss_counts {
   uint64_t tiers[HK_TIER_COUNT], reasons[HK_REASON_COUNT];
 } hk_miss_counts;
 
+/* What a thread does inside a call. The rest of its time is the program's own work. */
+typedef enum hk_activity {
+  HK_LAUNCHING,
+  HK_WAITING,
+  HK_COPYING,
+  HK_COMPILING, /* and loading */
+  HK_ALLOCATING,
+  HK_ACTIVITIES
+} hk_activity;
+
+static inline const char *hk_activity_name(hk_activity activity) {
+  static const char *const names[] = {"launching", "waiting", "copying", "compiling", "allocating"};
+  return names[activity];
+}
+
+typedef struct hk_row_kind {
+  uint8_t activity;   /* of the driver's time. A host kernel runs at once, which is waiting. */
+  uint8_t is_call;    /* the row is a function such as cuMemAlloc, and its "launches" are calls */
+  uint8_t is_foreign; /* a probe saw it, so it did not go through hkcache */
+} hk_row_kind;
+
 /* A row is a kernel's name, a target's name and a list of flags. */
 typedef struct hk_row_item {
   hk_item_head head;
   hk_miss_counts counts;
   uint32_t flag_count;
+  hk_row_kind kind;
   char names[]; /* kernel, backend, target and each flag, each with its NUL */
 } hk_row_item;
 
@@ -69,6 +97,8 @@ typedef struct hk_use_counts {
   uint64_t batched, replayed; /* those of them that came from a batch, and from its graph */
   uint64_t failed_launches;
   uint64_t dropped_spans; /* launches that are in no span */
+  uint64_t bytes;         /* that calls copied or allocated, where that is known */
+  uint64_t waited_ns;     /* the part of the calls' time that counts as waiting */
 } hk_use_counts;
 
 static inline void hk_use_counts_merge(hk_use_counts *into, const hk_use_counts *from) {
@@ -78,6 +108,8 @@ static inline void hk_use_counts_merge(hk_use_counts *into, const hk_use_counts 
   into->replayed += from->replayed;
   into->failed_launches += from->failed_launches;
   into->dropped_spans += from->dropped_spans;
+  into->bytes += from->bytes;
+  into->waited_ns += from->waited_ns;
 }
 
 /* Each thread has its own tally item and times item for each row that it uses. */
@@ -127,13 +159,53 @@ typedef struct hk_event_item {
   char detail[];
 } hk_event_item;
 
-/* One launch, or one graph. A graph is listed under the row of its first launch. */
+enum { HK_THREAD_STALLS = 8, HK_STALL_NS = 1000000 };
+
+/* A single call of HK_STALL_NS or more. */
+typedef struct hk_stall {
+  uint64_t start_ns, ns;
+  uint16_t row, activity;
+} hk_stall;
+
+/* Where one thread's time went, from the start of its first call to the end of its last. No moment
+ * is counted twice. */
+typedef struct hk_thread_item {
+  hk_item_head head;
+  hk_thread_name thread;
+  uint64_t first_ns, last_ns, launches;
+  uint64_t ns[HK_ACTIVITIES];
+  hk_stall stalls[HK_THREAD_STALLS]; /* its longest, in no order */
+} hk_thread_item;
+
+/* Says why a probe saw less than it should. */
+typedef struct hk_note_item {
+  hk_item_head head;
+  char text[];
+} hk_note_item;
+
+enum { HK_SMALL_COPY_BYTES = 65536 };
+
+/* One launch, one graph or one call. A graph is listed under the row of its first launch. */
 typedef struct hk_span {
   uint64_t start_ns, driver_ns;
   uint32_t own_ns; /* the library's time, which comes before the driver's */
   uint16_t row;
-  uint16_t batched; /* 0 for a launch of the program's, 1 for a batch's, else a graph's length */
+  union {
+    uint16_t batched; /* 0 for a launch of the program's, 1 for a batch's, else a graph's length */
+    uint16_t traits;  /* of a call */
+  };
 } hk_span;
+
+enum {
+  HK_CALL_DRAINS = 1,  /* it waited for work that the thread had queued */
+  HK_CALL_IS_SMALL = 2 /* it copied at most HK_SMALL_COPY_BYTES */
+};
+
+/* A driver does not say how long a copy stood behind queued kernels. So a copy is allowed this long
+ * for itself, at 4 GB/s, and the rest counts as waiting. */
+static inline uint64_t hk_copy_allowance_ns(uint64_t bytes) {
+  return 20000 + bytes / 4;
+}
 
 static inline uint32_t hk_span_own_ns(uint64_t ns) {
   return ns < UINT32_MAX ? (uint32_t)ns : UINT32_MAX;

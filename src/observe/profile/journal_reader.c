@@ -53,7 +53,7 @@ static const char *take_name(const char **at) {
 /* Each add_ function skips a damaged item, and returns false only if memory runs out. */
 
 static bool add_row(hk_recording *r, const hk_row_item *item) {
-  if (!has_names(item) || row_at(r, item->head.row))
+  if (!has_names(item) || item->kind.activity >= HK_ACTIVITIES || row_at(r, item->head.row))
     return true;
   while (r->row_count <= item->head.row) {
     if (!hk_array_grow(r->rows, r->row_count))
@@ -69,6 +69,7 @@ static bool add_row(hk_recording *r, const hk_row_item *item) {
   row->target = take_name(&at);
   while (row->flag_count < item->flag_count)
     row->flags[row->flag_count++] = take_name(&at);
+  row->kind = item->kind;
   row->misses = item->counts;
   return true;
 }
@@ -117,7 +118,7 @@ static bool add_spans(hk_recording *r, hk_spans_item *block) {
       continue;
     block->spans[count++] = span;
     see_time(r, span.start_ns + span.own_ns + span.driver_ns);
-    if (span.batched > 1) /* a graph, whose launches are in the histograms already */
+    if (hk_span_is_graph(row, &span)) /* its launches are in the histograms already */
       continue;
     if (!has_times(row))
       return false;
@@ -128,6 +129,31 @@ static bool add_spans(hk_recording *r, hk_spans_item *block) {
   return true;
 }
 
+static bool add_thread(hk_recording *r, hk_thread_item *item) {
+  if (item->head.size < sizeof *item || item->last_ns < item->first_ns)
+    return true;
+  item->thread.name[sizeof item->thread.name - 1] = 0;
+  if (!hk_array_grow(r->threads, r->thread_count))
+    return false;
+  r->threads[r->thread_count++] = item;
+  see_time(r, item->last_ns);
+  return true;
+}
+
+static void check_stalls(const hk_recording *r, hk_thread_item *item) {
+  for (hk_stall *stall = item->stalls; stall < item->stalls + HK_THREAD_STALLS; stall++)
+    if (!row_at(r, stall->row) || stall->activity >= HK_ACTIVITIES)
+      *stall = (hk_stall){0};
+}
+
+static bool add_note(hk_recording *r, hk_note_item *item) {
+  ((char *)item)[item->head.size - 1] = 0;
+  if (!hk_array_grow(r->notes, r->note_count))
+    return false;
+  r->notes[r->note_count++] = item->text;
+  return true;
+}
+
 static bool add_item(hk_recording *r, void *item) {
   const hk_item_head *head = item;
   hk_recorded_row *row = row_at(r, head->row);
@@ -135,7 +161,7 @@ static bool add_item(hk_recording *r, void *item) {
   case HK_ITEM_ROW:
     return add_row(r, item);
   case HK_ITEM_TALLY:
-    if (row)
+    if (row && head->size >= sizeof(hk_tally_item))
       add_tally(r, row, &((hk_tally_item *)item)->counts);
     return true;
   case HK_ITEM_TIMES:
@@ -147,6 +173,10 @@ static bool add_item(hk_recording *r, void *item) {
     return true;
   case HK_ITEM_EVENT:
     return !row || add_event(r, item);
+  case HK_ITEM_THREAD:
+    return add_thread(r, item);
+  case HK_ITEM_NOTE:
+    return add_note(r, item);
   case HK_ITEM_SPANS:
     if (!hk_array_grow(r->blocks, r->block_count))
       return false;
@@ -157,8 +187,7 @@ static bool add_item(hk_recording *r, void *item) {
   }
 }
 
-_Static_assert(sizeof(hk_tally_item) <= HK_ITEM_UNIT && sizeof(hk_spans_item) <= HK_ITEM_UNIT,
-               "their sizes are not checked");
+_Static_assert(sizeof(hk_spans_item) <= HK_ITEM_UNIT, "its size is not checked");
 
 static hk_status parse(hk_recording *r) {
   r->dropped = r->head.dropped_events;
@@ -175,6 +204,8 @@ static hk_status parse(hk_recording *r) {
   for (size_t i = 0; i < r->block_count; i++)
     if (!add_spans(r, (hk_spans_item *)r->blocks[i]))
       return hk_fail_memory();
+  for (size_t i = 0; i < r->thread_count; i++)
+    check_stalls(r, (hk_thread_item *)r->threads[i]);
   return HK_OK;
 }
 
@@ -196,6 +227,8 @@ void hk_recording_free(hk_recording *recording) {
   free(recording->rows);
   free(recording->events);
   free(recording->blocks);
+  free(recording->threads);
+  free(recording->notes);
   hk_text_free(&recording->bytes);
   *recording = (hk_recording){0};
 }

@@ -9,11 +9,16 @@ typedef struct hk_recorded_row {
   const char *kernel, *backend, *target; /* NULL in a row that the process never wrote */
   const char **flags;
   size_t flag_count;
+  hk_row_kind kind;
   hk_miss_counts misses;
   hk_use_counts uses;   /* of all threads */
   hk_times *times;      /* NULL without launches */
   hk_histogram *device; /* NULL unless some were timed on the device */
 } hk_recorded_row;
+
+static inline bool hk_span_is_graph(const hk_recorded_row *row, const hk_span *span) {
+  return !row->kind.is_call && span->batched > 1;
+}
 
 /* Everything in it has been checked: strings end, enums are in range, and each `row` of an event or
  * a span names a whole row. One thread's events and spans are in the order in which they ended. */
@@ -23,8 +28,10 @@ typedef struct hk_recording {
   hk_recorded_row *rows;
   const hk_event_item **events;
   const hk_spans_item **blocks;
-  size_t row_count, event_count, block_count;
-  uint64_t dropped; /* events and launches that are counted, but have no item of their own */
+  const hk_thread_item **threads; /* a stall without a whole row has no time */
+  const char **notes;
+  size_t row_count, event_count, block_count, thread_count, note_count;
+  uint64_t dropped; /* events, launches and calls that are counted, but have no item of their own */
   hk_text bytes;
 } hk_recording;
 

@@ -11,6 +11,7 @@
 
 /* A profile has no use for more of a name or a flag, and all rows stay in memory. */
 #define MAX_NAME_BYTES 4096
+#define CALL_ROWS 256
 #define MAX_ALL_BYTES ((size_t)32 << 20)
 
 typedef struct listed_row {
@@ -39,12 +40,16 @@ static void put_name(hk_text *names, const char *name) {
 }
 
 static listed_row *add(const hk_row_key *key, const hk_digest *digest) {
-  bool has_room = table.count + 1 < HK_MAX_ROWS && all_bytes < MAX_ALL_BYTES;
+  /* A call must never be counted among the launches of "(others)", and few functions have rows. */
+  bool has_room = key->kind.is_call
+                      ? table.count + 1 < HK_MAX_ROWS
+                      : table.count + 1 + CALL_ROWS < HK_MAX_ROWS && all_bytes < MAX_ALL_BYTES;
   listed_row *fresh = has_room ? calloc(1, sizeof *fresh) : NULL;
   if (!fresh)
     return &others;
   fresh->digest = *digest;
   fresh->row.index = (uint16_t)(table.count + 1);
+  fresh->row.kind = key->kind;
   fresh->row.flag_count = (uint32_t)key->flag_count;
   hk_text *names = &fresh->row.names;
   put_name(names, key->kernel);
@@ -88,6 +93,7 @@ hk_row_item *hk_row_write(hk_row *row) {
   row->is_lost = !item;
   if (item) {
     item->flag_count = row->flag_count;
+    item->kind = row->kind;
     memcpy(item->names, row->names.data, row->names.size);
     hk_journal_publish(&item->head, HK_ITEM_ROW, row->index);
   }

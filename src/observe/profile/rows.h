@@ -11,6 +11,7 @@
 
 typedef struct hk_row {
   uint16_t index;
+  hk_row_kind kind;
   uint32_t flag_count;
   hk_text names;               /* as in hk_row_item */
   _Atomic(hk_row_item *) item; /* NULL until needed, and again in the child of a fork */
@@ -22,9 +23,11 @@ typedef struct hk_row_key {
   const char *kernel, *backend, *target;
   const char *const *flags;
   size_t flag_count;
+  hk_row_kind kind;
 } hk_row_key;
 
-/* Finds or makes the row. Past HK_MAX_ROWS, or without memory, it gives the row "(others)". */
+/* Finds or makes the row. Past HK_MAX_ROWS, or without memory, it gives the row "(others)", whose
+ * index is 0. */
 hk_row *hk_row_get(const hk_row_key *key);
 /* Puts the row into the journal, unless it is there. NULL if the journal has no room. */
 hk_row_item *hk_row_write(hk_row *row);

@@ -20,6 +20,8 @@ typedef struct track {
   atomic_bool is_taken;
   hk_thread_cleanup cleanup;
   struct track *next;
+  hk_thread_item *thread; /* NULL until the thread's first call */
+  hk_thread_item unkept;  /* stands in for it once the journal has no room for more threads */
   hk_spans_item *block;
   size_t room; /* spans that `block` may still take */
   size_t next_room;
@@ -28,10 +30,12 @@ typedef struct track {
   row_items rows[HK_MAX_ROWS];
 } track;
 
-HK_THREAD_LOCAL bool hk_tally_is_batched;
+HK_THREAD_LOCAL bool hk_tally_is_batched, hk_tally_is_in_driver;
 
 static _Atomic(track *) tracks;
 static HK_THREAD_LOCAL track *own;
+static HK_THREAD_LOCAL bool has_queued; /* the thread has launched since it last waited */
+static atomic_bool has_lost_thread;
 static uint64_t forked_ns; /* 0 unless the process is the child of a fork */
 
 /* Runs when the track's thread ends. The release pairs with the acquire in find_track. */
@@ -63,6 +67,7 @@ static track *take_track(void) {
     give_up_track(&t->cleanup);
     return NULL;
   }
+  t->thread = NULL;
   t->room = 0; /* the current block has the name of the track's last thread */
   t->next_room = HK_LEAST_BLOCK_SPANS;
   return own = t;
@@ -105,6 +110,74 @@ void hk_tally_failed_launch(hk_row *row) {
   if (t)
     t->rows[row->index].tally->counts.failed_launches++;
 }
+
+/* ---- The thread's time ---- */
+
+static HK_NOINLINE hk_thread_item *begin_thread(track *t, uint64_t start_ns) {
+  hk_thread_item *item = hk_journal_add(HK_QUOTA_THREADS, sizeof *item);
+  t->thread = item ? item : &t->unkept;
+  t->thread->first_ns = t->thread->last_ns = start_ns;
+  if (item) {
+    hk_thread_name_read(&item->thread);
+    hk_journal_publish(&item->head, HK_ITEM_THREAD, 0);
+  } else if (!atomic_exchange(&has_lost_thread, true)) {
+    hk_journal_note("A process had too many threads, so the later ones have no split of their time "
+                    "and no stalls. Their launches and calls are counted.");
+  }
+  return t->thread;
+}
+
+static HK_NOINLINE void keep_stall(hk_thread_item *item, uint64_t start_ns, uint64_t ns,
+                                   uint16_t row, hk_activity activity) {
+  hk_stall *least = item->stalls;
+  for (hk_stall *stall = least + 1; stall < item->stalls + HK_THREAD_STALLS; stall++)
+    least = stall->ns < least->ns ? stall : least;
+  if (ns > least->ns)
+    *least = (hk_stall){start_ns, ns, row, (uint16_t)activity};
+}
+
+/* Adds a call that spent `first_ns` on one activity, and then `second_ns` on another. A call may
+ * hold others, as a launch holds a reload. Those have been added already, so only the time since
+ * the last of them is added here. */
+static inline __attribute__((always_inline)) hk_thread_item *
+add_time(track *t, const hk_row *row, uint64_t start_ns, hk_activity first, uint64_t first_ns,
+         hk_activity second, uint64_t second_ns) {
+  hk_thread_item *item = HK_LIKELY(t->thread) ? t->thread : begin_thread(t, start_ns);
+  uint64_t end_ns = start_ns + first_ns + second_ns;
+  if (HK_UNLIKELY(start_ns < item->last_ns)) {
+    uint64_t left = hk_clock_between(item->last_ns, end_ns);
+    start_ns = item->last_ns;
+    end_ns = start_ns + left;
+    second_ns = second_ns < left ? second_ns : left;
+    first_ns = left - second_ns;
+  }
+  item->last_ns = end_ns;
+  item->ns[first] += first_ns;
+  item->ns[second] += second_ns;
+  if (HK_UNLIKELY(first_ns + second_ns >= HK_STALL_NS))
+    keep_stall(item, start_ns, first_ns + second_ns, row->index,
+               first_ns > second_ns ? first : second);
+  return item;
+}
+
+static inline __attribute__((always_inline)) void
+add_launch_time(track *t, const hk_row *row, const hk_span *span, uint64_t launches) {
+  add_time(t, row, span->start_ns, HK_LAUNCHING, span->own_ns, row->kind.activity, span->driver_ns)
+      ->launches += launches;
+  has_queued |= row->kind.activity == HK_LAUNCHING;
+}
+
+void hk_tally_miss(const hk_row *row, hk_phase whole) {
+  track *t = whole.start_ns < forked_ns ? NULL : own ? own : take_track();
+  if (t)
+    add_time(t, row, whole.start_ns, HK_COMPILING, 0, HK_COMPILING, whole.ns);
+}
+
+void hk_tally_queued(void) {
+  has_queued = true;
+}
+
+/* ---- Spans ---- */
 
 /* Each of a thread's blocks is larger than the last: a busy one then seldom asks for storage, and a
  * brief one wastes little. */
@@ -153,8 +226,8 @@ static inline __attribute__((always_inline)) void put_times(const row_items *p,
 }
 
 /* A launch's times go into a span while there is room, and otherwise into the histograms. */
-static inline __attribute__((always_inline)) void put_launch(track *t, const row_items *p,
-                                                             hk_span span) {
+static inline __attribute__((always_inline)) void put_one(track *t, const row_items *p,
+                                                          hk_span span) {
   if (t->room) {
     put_span(t, span);
   } else {
@@ -162,6 +235,12 @@ static inline __attribute__((always_inline)) void put_launch(track *t, const row
     p->tally->counts.dropped_spans++;
   }
   p->tally->counts.launches++;
+}
+
+static inline __attribute__((always_inline)) void put_launch(track *t, const hk_row *row,
+                                                             const row_items *p, hk_span span) {
+  put_one(t, p, span);
+  add_launch_time(t, row, &span, 1);
   if (span.batched)
     p->tally->counts.batched++;
 }
@@ -174,7 +253,7 @@ static HK_NOINLINE void begin_launch(hk_row *row, uint64_t start_ns, uint64_t dr
     return;
   const row_items *p = items_for_launch(t, row);
   (void)has_room(t);
-  put_launch(t, p, (hk_span){start_ns, driver_ns, own_ns, row->index, is_batched});
+  put_launch(t, row, p, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}});
 }
 
 void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
@@ -182,13 +261,15 @@ void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_
   track *t = own;
   const row_items *p = t ? &t->rows[row->index] : NULL;
   if (HK_LIKELY(p && p->times && (t->room || t->is_past_end)))
-    put_launch(t, p, (hk_span){start_ns, driver_ns, own_ns, row->index, is_batched});
+    put_launch(t, row, p, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}});
   else
     begin_launch(row, start_ns, driver_ns, own_ns, is_batched);
 }
 
 bool hk_tally_graph(hk_row *first, hk_span span) {
   track *t = track_for(first);
+  if (t)
+    add_launch_time(t, first, &span, span.batched);
   if (!t || !has_room(t))
     return false;
   span.row = first->index;
@@ -209,15 +290,50 @@ void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
   counts->dropped_spans += !has_span;
 }
 
+static uint64_t waited_in(hk_activity activity, const hk_call *call, uint64_t ns) {
+  if (activity == HK_COPYING && has_queued && call->bytes)
+    return hk_clock_between(hk_copy_allowance_ns(call->bytes), ns);
+  return activity == HK_WAITING ? ns : 0;
+}
+
+void hk_tally_call(hk_row *row, const hk_call *call) {
+  track *t = call->start_ns < forked_ns || !row->kind.is_call ? NULL : track_for(row);
+  if (!t)
+    return;
+  hk_activity activity = row->kind.activity;
+  uint64_t ns = hk_clock_between(call->start_ns, call->end_ns);
+  uint64_t waited = waited_in(activity, call, ns);
+  hk_span span = {.start_ns = call->start_ns, .driver_ns = ns, .row = row->index};
+  if (has_queued && (activity == HK_WAITING || call->is_blocking || waited))
+    span.traits |= HK_CALL_DRAINS;
+  if (activity == HK_COPYING && call->bytes && call->bytes <= HK_SMALL_COPY_BYTES)
+    span.traits |= HK_CALL_IS_SMALL;
+  /* A copy that does not block may have been slow for another reason, so the work stays queued. */
+  if (activity == HK_WAITING || call->is_blocking)
+    has_queued = false;
+  has_queued |= activity == HK_LAUNCHING;
+
+  const row_items *p = items_for_launch(t, row);
+  if (!t->is_past_end)
+    (void)has_room(t);
+  put_one(t, p, span);
+  p->tally->counts.bytes += call->bytes;
+  p->tally->counts.waited_ns += waited;
+  add_time(t, row, call->start_ns, HK_WAITING, waited, activity, ns - waited)->launches +=
+      activity == HK_LAUNCHING;
+}
+
 /* The threads that did not survive the fork may have left their tracks half updated, so those are
  * never used again. */
 void hk_tallies_after_fork(void) {
   for (track *t = atomic_load(&tracks); t; t = t->next)
     t->is_taken = true;
   forked_ns = hk_clock_now();
+  has_lost_thread = false;
   if (own) {
     memset(own->rows, 0, own->row_count * sizeof *own->rows);
     own->room = own->row_count = 0;
+    own->thread = NULL;
     own->next_room = HK_LEAST_BLOCK_SPANS;
     own->is_past_end = false;
   }

@@ -1,5 +1,5 @@
-/* Counting hits and launches. Each thread has items of its own in the journal, so after its first
- * call these take no lock and write nothing that another thread writes. */
+/* Counting hits, launches and calls. Each thread has items of its own in the journal, so after its
+ * first call these take no lock and write nothing that another thread writes. */
 #ifndef HK_OBSERVE_PROFILE_TALLY_H
 #define HK_OBSERVE_PROFILE_TALLY_H
 
@@ -9,6 +9,9 @@
 /* True while this thread submits a batch of a profiled cache, so that its launches count as
  * batched. A parameter would cost every launch of a closure some instructions. */
 extern HK_HIDDEN HK_THREAD_LOCAL bool hk_tally_is_batched;
+
+/* True while this thread is in a driver call that it will count itself; see probes.h. */
+extern HK_HIDDEN HK_THREAD_LOCAL bool hk_tally_is_in_driver;
 
 /* The caller must not hold the lock. */
 
@@ -20,6 +23,19 @@ void hk_tally_failed_launch(hk_row *row);
  * hk_tally_node for each of its launches, with a share of the times and that result. */
 bool hk_tally_graph(hk_row *first, hk_span span);
 void hk_tally_node(hk_row *row, hk_span share, bool has_span);
+
+typedef struct hk_call {
+  uint64_t start_ns, end_ns;
+  uint64_t bytes;   /* 0 if they are not known */
+  bool is_blocking; /* a copy that returns only when the work before it is done */
+} hk_call;
+
+/* For a row whose kind has `is_call`. */
+void hk_tally_call(hk_row *row, const hk_call *call);
+/* Adds a miss to the thread's time. Its counts are the row's. */
+void hk_tally_miss(const hk_row *row, hk_phase whole);
+/* Notes that the thread has queued work which another journal counts. */
+void hk_tally_queued(void);
 
 void hk_tallies_after_fork(void);
 

@@ -104,7 +104,13 @@ static void put_event(writer *w, const hk_event_item *event) {
 
 static void put_span(writer *w, const hk_span *span) {
   const hk_recorded_row *row = &w->recording->rows[span->row];
-  bool is_graph = span->batched > 1;
+  if (row->kind.is_call) {
+    begin_slice(w, hk_activity_name(row->kind.activity), row->kernel,
+                (hk_phase){span->start_ns, span->driver_ns});
+    hk_text_puts(&w->text, "}");
+    return;
+  }
+  bool is_graph = hk_span_is_graph(row, span);
   begin_slice(w, is_graph ? "graph" : "launch", is_graph ? "graph" : row->kernel,
               (hk_phase){span->start_ns, span->own_ns + span->driver_ns});
   begin_arguments(w, row);

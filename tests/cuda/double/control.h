@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* The tests of all backends include this too, and must build without the toolkit. */
 #if HK_WITH_CUDA
@@ -81,5 +82,17 @@ typedef struct double_state {
   long misuses;
   const char *last_misuse;
 } double_state;
+
+/* A call of an entry point, as the double of CUPTI hears of it through the symbol `double_tracer`.
+ */
+typedef struct double_call {
+  const char *function, *kernel;
+  void *stream;
+  size_t bytes;
+  int result;
+  uint64_t correlation; /* for the tracer to keep from the call to its return */
+} double_call;
+
+typedef void double_tracer_fn(double_call *call, bool has_returned);
 
 #endif

@@ -1,5 +1,8 @@
 /* Starting the driver, its devices and its error names. */
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cuda/double/double.h"
 
@@ -17,7 +20,17 @@ static CUresult give(int *out, int value) {
   return CUDA_SUCCESS;
 }
 
+static void start_injection(void) {
+  const char *path = getenv("CUDA_INJECTION64_PATH");
+  void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+  int (*initialize)(void) = library ? (int (*)(void))dlsym(library, "InitializeInjection") : NULL;
+  if (initialize)
+    initialize();
+}
+
 CUresult cuInit(unsigned Flags) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_injection);
   LOCKED(Flags ? CUDA_ERROR_INVALID_VALUE : (CUresult)double_control.settings.init_result);
 }
 

@@ -80,10 +80,21 @@ extern double_state double_control;
 /* Gives the failure that a test asked for, if its turn has come, or that of a forked child. */
 CUresult double_lock(void);
 CUresult double_unlock(CUresult result);
-/* The body of an entry point. */
-#define LOCKED(call)                                                                               \
+extern double_tracer_fn *double_tracer;
+/* The body of an entry point. TRACED takes further members of its double_call. */
+#define LOCKED(call) TRACED(call, )
+#define TRACED(call, ...)                                                                          \
+  double_call traced;                                                                              \
+  if (double_tracer) {                                                                             \
+    traced = (double_call){.function = __func__, __VA_ARGS__};                                     \
+    double_tracer(&traced, false);                                                                 \
+  }                                                                                                \
+  bool is_traced = double_tracer != NULL;                                                          \
   CUresult injected = double_lock();                                                               \
-  return double_unlock(injected ? injected : (call))
+  traced.result = (int)double_unlock(injected ? injected : (call));                                \
+  if (is_traced)                                                                                   \
+    double_tracer(&traced, true);                                                                  \
+  return (CUresult)traced.result
 
 CUresult double_misuse(CUresult result, const char *what);
 

@@ -30,7 +30,7 @@ static CUresult allocate(CUdeviceptr *out, size_t size) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
-  LOCKED(allocate(dptr, bytesize));
+  TRACED(allocate(dptr, bytesize), .bytes = bytesize);
 }
 
 object *double_find_memory(CUdeviceptr address, size_t size) {
@@ -90,13 +90,13 @@ static CUresult copy_on(CUstream stream, void *to, CUdeviceptr from, size_t size
 
 CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount,
                            CUstream hStream) {
-  LOCKED(copy_on(hStream, dstHost, srcDevice, ByteCount));
+  TRACED(copy_on(hStream, dstHost, srcDevice, ByteCount), .bytes = ByteCount);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount) {
-  LOCKED(copy((void *)(uintptr_t)dstDevice, srcHost, ByteCount, dstDevice));
+  TRACED(copy((void *)(uintptr_t)dstDevice, srcHost, ByteCount, dstDevice), .bytes = ByteCount);
 }
 
 CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount) {
-  LOCKED(copy(dstHost, (void *)(uintptr_t)srcDevice, ByteCount, srcDevice));
+  TRACED(copy(dstHost, (void *)(uintptr_t)srcDevice, ByteCount, srcDevice), .bytes = ByteCount);
 }

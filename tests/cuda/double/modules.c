@@ -177,6 +177,10 @@ static CUresult run(double_launch *launch, object *function, void **params) {
   return double_submit(stream, function, params);
 }
 
+static const char *symbol_of(CUfunction function) {
+  return double_is(function, FUNCTION) ? ((object *)function)->bytes : NULL;
+}
+
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
                         unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
                         unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
@@ -185,8 +189,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                           .block = {blockDimX, blockDimY, blockDimZ},
                           .shared_bytes = sharedMemBytes,
                           .stream = hStream};
-  LOCKED(kernelParams && extra ? CUDA_ERROR_INVALID_VALUE
-                               : run(&launch, (object *)f, kernelParams));
+  TRACED(kernelParams && extra ? CUDA_ERROR_INVALID_VALUE : run(&launch, (object *)f, kernelParams),
+         .kernel = symbol_of(f), .stream = launch.stream);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
@@ -200,6 +204,6 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **ker
     return CUDA_ERROR_NOT_SUPPORTED;
   for (unsigned i = 0; i < config->numAttrs; i++)
     launch.attributes[i] = config->attrs[i];
-  LOCKED(kernelParams && extra ? CUDA_ERROR_INVALID_VALUE
-                               : run(&launch, (object *)f, kernelParams));
+  TRACED(kernelParams && extra ? CUDA_ERROR_INVALID_VALUE : run(&launch, (object *)f, kernelParams),
+         .kernel = symbol_of(f), .stream = launch.stream);
 }

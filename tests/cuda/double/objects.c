@@ -6,6 +6,7 @@
 #include "cuda/double/double.h"
 
 double_state double_control;
+double_tracer_fn *double_tracer;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static object *all[KINDS], *dead_ones[KINDS];

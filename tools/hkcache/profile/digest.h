@@ -5,7 +5,7 @@
 
 #include "findings.h"
 
-enum { DIGEST_COLUMNS = 11, DIGEST_TABLES = 3 };
+enum { DIGEST_COLUMNS = 10, DIGEST_TABLES = 6 };
 
 typedef struct digest_column {
   const char *group, *name; /* a heading of two lines; neighbours may share the first */
@@ -24,11 +24,12 @@ typedef struct digest_table {
   size_t column_count, line_count, left_out;
 } digest_table;
 
-/* The findings of one kind. */
+/* The findings of one kind. They are in the order of their joint savings. */
 typedef struct digest_advice {
   const finding_kind *kind;
   hk_strings messages;
   size_t left_out;
+  uint64_t saving_ns;
 } digest_advice;
 
 typedef struct digest {
@@ -43,6 +44,14 @@ typedef struct digest {
 /* A table has at most `most` lines. False if memory runs out; the caller frees `out` even then. */
 bool digest_make(const profile *p, size_t most, digest *out);
 bool digest_make_tables(const profile *p, size_t most, digest_table *out);
+/* Appends the sentence that says what bounds the run. It needs `p->main`. */
+void digest_verdict(const profile *p, hk_text *out);
+/* "waiting for the device" */
+const char *digest_part_words(size_t part);
+/* Appends a kernel's name. One that is too long loses its namespaces and parameters first. */
+void digest_kernel_name(const char *name, size_t most, hk_text *out);
+/* Lays a table out for a terminal. */
+void digest_print_table(FILE *to, const digest_table *table);
 void digest_free(digest *d);
 
 /* The kernel, its target if there are several, and its flags. The caller frees it; NULL if memory

@@ -86,6 +86,7 @@ static bool judge(profile *p, const use *group, size_t count) {
   }
   /* An entry point that never caused a compile would only repeat the finding of another. */
   f.count = f.flags.count >= MANY_VALUES && f.ns ? f.flags.count : 0;
+  f.saving_ns = f.count ? f.ns - f.ns / f.count : 0;
   finding_add_kernel(&f, group->row);
   finding_list(&f, &f.kernels);
   hk_text_printf(&f.message, " was compiled for %zu values of %.*s, which took %s: ", f.flags.count,

@@ -38,6 +38,8 @@ static void read_opening(const hk_recording *r, opening *out) {
   for (size_t i = 0; i < r->block_count; i++) {
     for (size_t j = 0; j < r->blocks[i]->count; j++) {
       const hk_span *span = &r->blocks[i]->spans[j];
+      if (r->rows[span->row].kind.is_call)
+        continue;
       for (size_t left = span->batched ? span->batched : 1; left; left--)
         if (!add_launch(out, span->start_ns))
           break;
@@ -72,6 +74,7 @@ bool findings_of_lateness(profile *p) {
       finding_add_kernel(&f, profile_row_of(p, r, event->head.row));
     }
   }
+  f.saving_ns = f.ns;
   hk_text_printf(&f.message, "%s took %s after launches had begun, %s%s into the run: ",
                  spell_count(f.count, "compile", "compiles").text, spell_duration(f.ns).text,
                  f.count > 1 ? "the last " : "", spell_duration(last_ns - p->start_ns).text);

@@ -66,7 +66,10 @@ void finding_add_kernel(finding *f, const profile_row *row) {
 void finding_list(finding *f, const hk_strings *names) {
   for (size_t i = 0; i < names->count && i < LISTED; i++) {
     hk_text_puts(&f->message, i ? ", " : "");
-    spell_clipped(names->items[i], NAME_CHARACTERS, &f->message);
+    if (names == &f->kernels)
+      digest_kernel_name(names->items[i], NAME_CHARACTERS, &f->message);
+    else
+      spell_clipped(names->items[i], NAME_CHARACTERS, &f->message);
   }
   if (names == &f->kernels && names->count == MAX_KERNELS)
     hk_text_puts(&f->message, " and many more");
@@ -103,6 +106,7 @@ static bool find_thrash(profile *p) {
       finding_add_kernel(&f, &p->rows[i]);
   f.count = f.kernels.count ? all : 0;
   add_events(p, HK_REASON_EVICTED, &f);
+  f.saving_ns = f.ns;
   hk_text_printf(&f.message, "%" PRIu64 " reloads of evicted modules took %s: ", all,
                  spell_duration(f.ns).text);
   finding_list(&f, &f.kernels);
@@ -115,6 +119,7 @@ static bool find_launch_bound(profile *p) {
     if (row->uses.launches - row->uses.batched < BOUND_LAUNCHES || !finding_is_launch_bound(row))
       continue;
     finding f = {.kind = &launch_bound, .count = row->uses.launches, .ns = profile_launch_ns(row)};
+    f.saving_ns = f.ns / 2; /* by half as many launches, each with twice the work */
     finding_add_kernel(&f, row);
     char *label = digest_label(p, row);
     f.message.failed = !label;
@@ -142,6 +147,7 @@ static bool find_redefinitions(profile *p) {
   finding f = {.kind = &redefined};
   add_rows(p, HK_REASON_NEW_DEFINITION, REDEFINITIONS, &f);
   add_events(p, HK_REASON_NEW_DEFINITION, &f);
+  f.saving_ns = f.ns;
   hk_text_printf(&f.message,
                  "%" PRIu64 " misses were for a source that had been defined before: ", f.count);
   finding_list(&f, &f.kernels);
@@ -152,6 +158,7 @@ static bool find_not_stored(profile *p) {
   finding f = {.kind = &not_stored};
   add_rows(p, HK_REASON_UNTRACKED, 1, &f);
   const hk_event_item *first = add_events(p, HK_REASON_UNTRACKED, &f);
+  f.saving_ns = f.ns;
   finding_list(&f, &f.kernels);
   if (first) {
     hk_text_puts(&f.message, f.kernels.count > 1 ? "; for example: " : ": ");
@@ -160,14 +167,16 @@ static bool find_not_stored(profile *p) {
   return finding_keep(p, &f);
 }
 
-static int by_cost(const void *left, const void *right) {
+static int by_saving(const void *left, const void *right) {
   const finding *a = left, *b = right;
-  return PROFILE_ORDER(b->ns, a->ns);
+  int order = PROFILE_ORDER(b->saving_ns, a->saving_ns);
+  return order ? order : PROFILE_ORDER(b->ns, a->ns);
 }
 
 bool findings_make(profile *p) {
   bool made = findings_of_flags(p) && findings_of_lateness(p) && findings_of_repeats(p) &&
-              find_thrash(p) && find_launch_bound(p) && find_redefinitions(p) && find_not_stored(p);
-  PROFILE_SORT(p->findings, p->finding_count, by_cost);
+              findings_of_calls(p) && find_thrash(p) && find_launch_bound(p) &&
+              find_redefinitions(p) && find_not_stored(p);
+  PROFILE_SORT(p->findings, p->finding_count, by_saving);
   return made;
 }

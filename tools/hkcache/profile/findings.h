@@ -15,7 +15,8 @@ typedef struct finding {
   hk_text message;
   hk_strings kernels;
   hk_strings flags;   /* of a flag with many values: each of them, whole */
-  uint64_t count, ns; /* of what the message is about; the time ranks findings */
+  uint64_t count, ns; /* of what the message is about */
+  uint64_t saving_ns; /* what the remedy would save, by estimate; it ranks findings */
 } finding;
 
 bool findings_make(profile *p);
@@ -36,6 +37,10 @@ void finding_list(finding *f, const hk_strings *names);
 /* Whether the device needs hardly longer for the kernel than the host for its launch. */
 bool finding_is_launch_bound(const profile_row *row);
 
+/* A small kernel takes about this long in a CUDA graph: the gap between two of its nodes. */
+enum { FINDING_NODE_NS = 1200 };
+
+bool findings_of_calls(profile *p);
 bool findings_of_flags(profile *p);
 bool findings_of_lateness(profile *p);
 bool findings_of_repeats(profile *p);

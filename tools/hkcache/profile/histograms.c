@@ -28,6 +28,8 @@ typedef struct strip {
 
 static size_t strips_of(const profile_row *row, strip out[4]) {
   out[0] = (strip){"host", "host", &row->times->total};
+  if (row->kind.is_foreign)
+    return 1;
   out[1] = (strip){"hkcache", "own", &row->times->own};
   out[2] = (strip){"driver", "driver", &row->times->driver};
   out[3] = (strip){"device", "device", row->device};

@@ -1,6 +1,7 @@
 /* The report as one page. It has no script, and its policy lets it run and fetch nothing. */
 #include "../command.h"
 #include "../escape.h"
+#include "../spell.h"
 #include "digest.h"
 
 enum { MAX_LINES = 200, TALL_LINES = 16 };
@@ -36,9 +37,13 @@ static const char head[] =
     "text { fill: var(--faint) } text.on { fill: #fff; pointer-events: none }\n"
     ".grid { stroke: var(--rule) } .mark { stroke: var(--ink) } .alive { fill: var(--shade) }\n"
     ".host { --c: #66748c } .own { --c: #0f9174 } .driver { --c: #3474d4 }\n"
-    ".device, .load { --c: #9157c9 } .compile { --c: #cf5f0a } .miss { --c: #a8861c }\n"
+    ".device { --c: #9157c9 } .k0 { --c: #2f6fd0 } .k1 { --c: #12926f } .k2 { --c: #9157c9 }\n"
+    ".k3 { --c: #d0468f } .k4 { --c: #1d9db8 } .k5 { --c: #73921b } .k6 { --c: #3b3f9e }\n"
+    ".k7 { --c: #8a5a44 } .launching { --c: #6f93b5 } .waiting { --c: #8b909a }\n"
+    ".copying { --c: #c2a010 } .compiling { --c: #dd6a10 } .allocating { --c: #c43c35 }\n"
+    ".skipped { fill: var(--paper); stroke: var(--faint); stroke-dasharray: 2 3 }\n"
     ".dropped { --c: #8884 } .paint { fill: var(--c) }\n"
-    ".key { margin-right: 16px; white-space: nowrap }\n"
+    ".key { margin-right: 16px; display: inline-block }\n"
     ".key::before { content: ''; display: inline-block; width: 10px; height: 10px;\n"
     "  margin-right: 5px; background: var(--c) }\n"
     ".figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(340px, 1fr));\n"
@@ -57,7 +62,8 @@ static void print_advice(FILE *to, const digest_advice *advice) {
     element(to, "<li>", advice->messages.items[i], "</li>\n");
   if (advice->left_out)
     fprintf(to, "<li>and %zu more; --json has all</li>\n", advice->left_out);
-  element(to, "</ul><p><b>Remedy:</b> ", advice->kind->remedy, "</p>\n");
+  element(to, "</ul><p><b>Saves:</b> about ", spell_duration(advice->saving_ns).text, "</p>\n");
+  element(to, "<p><b>Remedy:</b> ", advice->kind->remedy, "</p>\n");
   element(to, "<p class=\"faint\">Rule: ", advice->kind->rule, ".</p></div>\n");
 }
 

@@ -1,6 +1,6 @@
 /* The report as data. Nothing is left out or clipped, apart from the findings' messages. */
 #include "../json_out.h"
-#include "findings.h"
+#include "digest.h"
 
 typedef struct member {
   const char *name;
@@ -53,13 +53,16 @@ static json_t *times_of(const hk_histogram *times) {
   return OBJECT({"count", json_out_count(hk_histogram_count(times))},
                 {"sum_ns", json_out_count(times->sum)},
                 {"median_ns", json_out_count(hk_histogram_percentile(times, 0.5))},
-                {"p99_ns", json_out_count(hk_histogram_percentile(times, 0.99))});
+                {"p99_ns", json_out_count(hk_histogram_percentile(times, 0.99))},
+                {"max_ns", json_out_count(times->max)});
 }
 
 static json_t *row_of(const profile_row *row) {
   const hk_times *times = row->times;
   return json_out_merge(json_out_merge(identity_of(row), counts_of(&row->misses, &row->uses)),
-                        OBJECT({"host", times_of(times ? &times->total : NULL)},
+                        OBJECT({"through_hkcache", json_boolean(!row->kind.is_foreign)},
+                               {"max_ns", json_out_count(times ? times->total.max : 0)},
+                               {"host", times_of(times ? &times->total : NULL)},
                                {"hkcache", times_of(times ? &times->own : NULL)},
                                {"driver", times_of(times ? &times->driver : NULL)},
                                {"device", times_of(row->device)}));
@@ -67,6 +70,56 @@ static json_t *row_of(const profile_row *row) {
 
 static json_t *since_start(const profile *p, uint64_t ns) {
   return json_out_count(ns > p->start_ns ? ns - p->start_ns : 0);
+}
+
+static json_t *call_of(const profile_row *row) {
+  return OBJECT({"function", json_out_text(row->kernel)},
+                {"kind", json_out_text(hk_activity_name(row->kind.activity))},
+                {"calls", json_out_count(row->uses.launches)},
+                {"bytes", json_out_count(row->uses.bytes)},
+                {"waiting_ns", json_out_count(row->uses.waited_ns)},
+                {"max_ns", json_out_count(row->times ? row->times->total.max : 0)},
+                {"host", times_of(row->times ? &row->times->total : NULL)});
+}
+
+static json_t *parts_of(const profile_time *time) {
+  json_t *parts = OBJECT({"wall_ns", json_out_count(time->wall_ns)});
+  for (size_t i = 0; i < PROFILE_PARTS; i++) {
+    char name[32];
+    snprintf(name, sizeof name, "%s_ns", profile_part_name(i));
+    parts = json_out_merge(parts, OBJECT({name, json_out_count(time->ns[i])}));
+  }
+  return parts;
+}
+
+static json_t *thread_of(const profile *p, const profile_thread *t) {
+  return json_out_merge(
+      OBJECT({"pid", json_out_count(t->process->head.pid)}, {"thread", json_out_count(t->name->id)},
+             {"name", json_out_text(t->name->name)}, {"launches", json_out_count(t->time.launches)},
+             {"start_ns", since_start(p, t->first_ns)}),
+      parts_of(&t->time));
+}
+
+static json_t *stall_of(const profile *p, const profile_stall *stall) {
+  return OBJECT({"name", json_out_text(stall->row->kernel)},
+                {"kind", json_out_text(profile_part_name(stall->part))},
+                {"pid", json_out_count(stall->process->head.pid)},
+                {"thread", json_out_count(stall->thread->id)},
+                {"start_ns", since_start(p, stall->start_ns)},
+                {"total_ns", json_out_count(stall->ns)});
+}
+
+static json_t *bound_of(const profile *p) {
+  if (!p->main)
+    return json_null();
+  hk_text message = {0};
+  digest_verdict(p, &message);
+  json_t *bound =
+      OBJECT({"by", json_out_text(profile_part_name(profile_bound(&p->main->time)))},
+             {"thread", json_out_count(p->main->name->id)},
+             {"message", message.failed ? NULL : json_out_text(hk_text_string(&message))});
+  hk_text_free(&message);
+  return bound;
 }
 
 static json_t *event_of(const profile *p, const profile_event *event) {
@@ -98,7 +151,8 @@ static json_t *finding_of(const finding *f) {
                 {"message", json_out_text(hk_text_string(&f->message))},
                 {"remedy", json_out_text(f->kind->remedy)}, {"rule", json_out_text(f->kind->rule)},
                 {"kernels", json_out_texts(&f->kernels)}, {"flags", json_out_texts(&f->flags)},
-                {"count", json_out_count(f->count)}, {"total_ns", json_out_count(f->ns)});
+                {"count", json_out_count(f->count)}, {"total_ns", json_out_count(f->ns)},
+                {"saving_ns", json_out_count(f->saving_ns)});
 }
 
 static json_t *run_of(const run_result *run) {
@@ -115,12 +169,22 @@ static json_t *totals_of(const profile *p) {
       counts_of(&t->misses, &t->uses),
       OBJECT({"hkcache_ns", json_out_count(t->own_ns)}, {"driver_ns", json_out_count(t->driver_ns)},
              {"dropped_events", json_out_count(t->dropped)}, {"lost", json_out_count(t->lost)},
-             {"unreadable_journals", json_out_count(p->unreadable)}));
+             {"unreadable_journals", json_out_count(p->unreadable)},
+             {"foreign_launches", json_out_count(t->foreign_launches)},
+             {"foreign_graphs", json_out_count(t->foreign_graphs)}, {"time", parts_of(&t->time)}));
 }
 
 bool report_json(const profile *p, FILE *to) {
   json_t *findings = json_array(), *rows = json_array(), *events = json_array(),
-         *processes = json_array();
+         *processes = json_array(), *calls = json_array(), *threads = json_array(),
+         *stalls = json_array();
+  for (size_t i = 0; i < p->call_count; i++)
+    calls = json_out_append(calls, call_of(&p->calls[i]));
+  for (size_t i = 0; i < p->thread_count; i++)
+    if (p->threads[i].time.wall_ns)
+      threads = json_out_append(threads, thread_of(p, &p->threads[i]));
+  for (size_t i = 0; i < p->stall_count; i++)
+    stalls = json_out_append(stalls, stall_of(p, &p->stalls[i]));
   for (size_t i = 0; i < p->finding_count; i++)
     findings = json_out_append(findings, finding_of(&p->findings[i]));
   for (size_t i = 0; i < p->row_count; i++)
@@ -130,6 +194,8 @@ bool report_json(const profile *p, FILE *to) {
   for (size_t i = 0; i < p->process_count; i++)
     processes = json_out_append(processes, process_of(p, &p->recordings[i]));
   return json_out_write(to, OBJECT({"run", run_of(&p->run)}, {"totals", totals_of(p)},
-                                   {"findings", findings}, {"kernels", rows}, {"misses", events},
+                                   {"bound", bound_of(p)}, {"notes", json_out_texts(&p->notes)},
+                                   {"findings", findings}, {"threads", threads}, {"stalls", stalls},
+                                   {"kernels", rows}, {"calls", calls}, {"misses", events},
                                    {"processes", processes}));
 }

@@ -1,4 +1,4 @@
-/* Adds up the processes' rows, and sorts their events and spans by time and by thread. */
+/* Adds up the processes' rows, and sorts their events by time. */
 #include <string.h>
 
 #include "base/containers.h"
@@ -39,6 +39,7 @@ int profile_compare_builds(const profile_row *a, const profile_row *b) {
 
 static int by_key(const profile_row *a, const profile_row *b) {
   int order = strverscmp(a->kernel, b->kernel);
+  order = order ? order : memcmp(&a->kind, &b->kind, sizeof a->kind);
   return order ? order : profile_compare_builds(a, b);
 }
 
@@ -63,7 +64,8 @@ static int parts_by_key(const void *a, const void *b) {
 
 static int sums_by_cost(const void *left, const void *right) {
   const sum *a = left, *b = right;
-  int order = PROFILE_ORDER(cost(&b->row), cost(&a->row));
+  int order = PROFILE_ORDER(!!a->row.kind.is_call, !!b->row.kind.is_call);
+  order = order ? order : PROFILE_ORDER(cost(&b->row), cost(&a->row));
   return order ? order : by_key(&a->row, &b->row);
 }
 
@@ -101,12 +103,15 @@ static bool merge_rows(profile *p) {
   p->rows = calloc(room, sizeof *p->rows);
   p->row_of = calloc(room, sizeof *p->row_of);
   bool has_room = parts && sums && p->rows && p->row_of;
-  p->row_count = has_room ? sum_parts(parts, list_parts(p, parts), sums) : 0;
-  for (size_t i = 0; i < p->row_count; i++) {
+  size_t count = has_room ? sum_parts(parts, list_parts(p, parts), sums) : 0;
+  for (size_t i = 0; i < count; i++) {
     p->rows[i] = sums[i].row;
+    p->row_count += !p->rows[i].kind.is_call;
     for (const part *at = sums[i].first; at < sums[i].end; at++)
       p->row_of[at->place] = &p->rows[i];
   }
+  p->calls = has_room ? p->rows + p->row_count : NULL;
+  p->call_count = count - p->row_count;
   free(parts);
   free(sums);
   return has_room;
@@ -118,11 +123,18 @@ static void add_totals(profile *p) {
   for (size_t i = 0; i < p->row_count; i++) {
     const profile_row *row = &p->rows[i];
     add_counts(&totals->misses, &totals->uses, row);
+    totals->foreign_launches += row->kind.is_foreign ? row->uses.launches : 0;
+    p->has_device_times |= row->device != NULL;
     totals->own_ns += row->times ? row->times->own.sum : 0;
     totals->driver_ns += row->times ? row->times->driver.sum : 0;
     /* The row "(others)", which collects what a full journal has no row for, has no target. */
     target = *target ? target : row->target;
     p->has_many_targets |= *row->target && strcmp(row->target, target) != 0;
+  }
+  for (size_t i = 0; i < p->call_count; i++) {
+    const profile_row *call = &p->calls[i];
+    totals->foreign_graphs += call->kind.activity == HK_LAUNCHING ? call->uses.launches : 0;
+    totals->dropped_calls += call->uses.dropped_spans;
   }
   p->start_ns = p->process_count ? p->recordings[0].head.start_ns : 0;
   for (size_t i = 0; i < p->process_count; i++) {
@@ -153,47 +165,9 @@ static bool merge_events(profile *p) {
   return true;
 }
 
-/* By thread, and then as in the journal. */
-static int events_by_thread(const void *left, const void *right) {
-  const hk_event_item *const *a = left, *const *b = right;
-  int order = PROFILE_ORDER((*a)->thread.id, (*b)->thread.id);
-  return order ? order : PROFILE_ORDER(*a, *b);
-}
-
-static int blocks_by_thread(const void *left, const void *right) {
-  const hk_spans_item *const *a = left, *const *b = right;
-  int order = PROFILE_ORDER((*a)->thread.id, (*b)->thread.id);
-  return order ? order : PROFILE_ORDER(*a, *b);
-}
-
-static bool split_threads(profile *p, hk_recording *r) {
-  PROFILE_SORT(r->events, r->event_count, events_by_thread);
-  PROFILE_SORT(r->blocks, r->block_count, blocks_by_thread);
-  for (size_t event = 0, block = 0; event < r->event_count || block < r->block_count;) {
-    if (!hk_array_grow(p->threads, p->thread_count))
-      return false;
-    profile_thread *t = &p->threads[p->thread_count++];
-    *t = (profile_thread){.process = r};
-    uint64_t id = event < r->event_count ? r->events[event]->thread.id : UINT64_MAX;
-    if (block < r->block_count && r->blocks[block]->thread.id < id)
-      id = r->blocks[block]->thread.id;
-    for (; event < r->event_count && r->events[event]->thread.id == id; event++) {
-      t->events = t->event_count++ ? t->events : &r->events[event];
-      t->name = &r->events[event]->thread;
-    }
-    for (; block < r->block_count && r->blocks[block]->thread.id == id; block++) {
-      t->blocks = t->block_count++ ? t->blocks : &r->blocks[block];
-      t->name = &r->blocks[block]->thread;
-      t->span_count += r->blocks[block]->count;
-    }
-  }
-  return true;
-}
-
 bool profile_merge(profile *p) {
-  bool merged = merge_rows(p) && merge_events(p);
-  for (size_t i = 0; i < p->process_count && merged; i++)
-    merged = split_threads(p, &p->recordings[i]);
+  bool merged = profile_join(p) && profile_demangle(p) && merge_rows(p) && merge_events(p) &&
+                profile_split_threads(p);
   add_totals(p);
   return merged;
 }
@@ -203,6 +177,14 @@ void profile_free(profile *p) {
     finding_free(&p->findings[i]);
   for (size_t i = 0; i < p->process_count; i++)
     hk_recording_free(&p->recordings[i]);
+  for (size_t i = 0; i < p->joined_count; i++)
+    hk_recording_free(&p->joined[i]);
+  for (size_t i = 0; i < p->thread_count; i++)
+    free(p->threads[i].spans);
+  hk_strings_free(&p->notes);
+  hk_strings_free(&p->names);
+  free(p->joined);
+  free(p->stalls);
   free(p->findings);
   free(p->threads);
   free(p->events);

@@ -25,6 +25,7 @@ static bool may_replace(const output *file) {
   char start[8192];
   return !hk_output_peek(file->path, start, sizeof start) || begins_with(start, HK_TRACE_START) ||
          begins_with(start, "hkcache profile: ") ||
+         begins_with(start, "{\n  \"compared_reports\": ") ||
          (begins_with(start, "<!DOCTYPE html>") && strstr(start, "<title>hkcache profile: ")) ||
          (begins_with(start, "{\n  \"run\": ") && strstr(start, "\"unreadable_journals\": "));
 }

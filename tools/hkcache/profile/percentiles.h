@@ -17,13 +17,15 @@ static inline uint64_t hk_histogram_count(const hk_histogram *histogram) {
   return count;
 }
 
-/* The middle of the bucket that holds the percentile, and so within 3.2% of it; 0 if empty. */
+/* The middle of the bucket that holds the percentile, and so within 3.2% of it; 0 if empty. It
+ * is never above the maximum. */
 static inline uint64_t hk_histogram_percentile(const hk_histogram *histogram, double fraction) {
   double wanted = fraction * (double)hk_histogram_count(histogram), seen = 0;
   for (size_t i = 0; i < HK_BUCKETS; i++) {
     seen += (double)histogram->buckets[i];
+    uint64_t middle = (hk_bucket_start(i) + hk_bucket_start(i + 1) - 1) / 2;
     if (seen >= wanted && seen > 0)
-      return (hk_bucket_start(i) + hk_bucket_start(i + 1) - 1) / 2;
+      return middle < histogram->max ? middle : histogram->max;
   }
   return 0;
 }

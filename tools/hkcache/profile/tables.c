@@ -1,17 +1,44 @@
-/* The digest's tables: launches, lookups and misses, each with its costliest lines. */
+/* The digest's tables: threads, launches, other calls, stalls, lookups and misses, each with its
+ * costliest lines. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "../spell.h"
 #include "digest.h"
 
-enum { DEVICE_COLUMNS = 2, MAX_DETAILS = 4, NAME_CHARACTERS = 90, DETAIL_CHARACTERS = 400 };
+enum { MAX_THREADS = 8, MAX_STALLS = 8 };
+enum { MAX_DETAILS = 4, NAME_CHARACTERS = 90, DETAIL_CHARACTERS = 400 };
 
 static const digest_column launch_columns[DIGEST_COLUMNS] = {
-    {"", "kernel", true},        {"", "launches", false},     {"", "time", false},
-    {"host", "median", false},   {"host", "p99", false},      {"hkcache", "median", false},
-    {"hkcache", "p99", false},   {"driver", "median", false}, {"driver", "p99", false},
-    {"device", "median", false}, {"device", "p99", false}};
+    {"", "kernel", true},         {"", "launches", false},   {"", "time", false},
+    {"", "max", false},           {"host", "median", false}, {"host", "p99", false},
+    {"hkcache", "median", false}, {"hkcache", "p99", false}, {"driver", "median", false},
+    {"driver", "p99", false}};
+
+/* A terminal has no room for both the driver's times and the device's. */
+static const digest_column timed_columns[DIGEST_COLUMNS] = {
+    {"", "kernel", true},         {"", "launches", false},   {"", "time", false},
+    {"", "max", false},           {"host", "median", false}, {"host", "p99", false},
+    {"hkcache", "median", false}, {"hkcache", "p99", false}, {"device", "median", false},
+    {"device", "p99", false}};
+
+/* Without a launch through hkcache, the host's time is all the driver's. */
+enum { FOREIGN_COLUMNS = 6 };
+
+static const digest_column thread_columns[] = {
+    {"", "thread", true},     {"", "launches", false},   {"", "wall", false},
+    {"", "launching", false}, {"", "waiting", false},    {"", "copying", false},
+    {"", "compiling", false}, {"", "allocating", false}, {"", "own work", false}};
+
+static const digest_column call_columns[] = {
+    {"", "function", true}, {"", "calls", false},   {"", "time", false},  {"", "max", false},
+    {"", "median", false},  {"", "waiting", false}, {"", "bytes", false}, {"", "kind", true}};
+
+static const digest_column stall_columns[] = {{"", "where", true},
+                                              {"", "time", false},
+                                              {"", "at", false},
+                                              {"", "thread", false},
+                                              {"", "kind", true}};
 
 static const digest_column lookup_columns[] = {
     {"", "kernel", true},   {"", "lookups", false}, {"", "hits", false},    {"", "misses", false},
@@ -20,12 +47,14 @@ static const digest_column lookup_columns[] = {
 static const digest_column miss_columns[] = {
     {"", "kernel", true}, {"", "count", false}, {"", "time", false}, {"", "reason", true}};
 
-/* A candidate for a line: a row, or a run of events. */
+/* A candidate for a line: a row, a run of events, a thread or a stall. */
 typedef struct item {
   uint64_t ns;
   const profile_row *row;
   const profile_event *events;
   size_t event_count;
+  const profile_thread *thread;
+  const profile_stall *stall;
 } item;
 
 typedef void line_filler(const profile *p, const item *from, digest_line *out);
@@ -60,15 +89,50 @@ static void fill_launches(const profile *p, const item *from, digest_line *out) 
   hk_strings_take(&out->cells, digest_label(p, row));
   add_count(out, row->uses.launches);
   add_time(out, from->ns);
+  add_time(out, row->times ? row->times->total.max : 0);
   add_percentiles(out, row->times ? &row->times->total : NULL);
-  add_percentiles(out, row->times ? &row->times->own : NULL);
-  add_percentiles(out, row->times ? &row->times->driver : NULL);
-  add_percentiles(out, row->device);
+  add_percentiles(out, row->times && !row->kind.is_foreign ? &row->times->own : NULL);
+  const hk_histogram *driver = row->times ? &row->times->driver : NULL;
+  add_percentiles(out, p->has_device_times ? row->device : driver);
   hk_text note = {0};
   note_count(&note, row->uses.batched, "in batches");
   note_count(&note, row->uses.replayed, "of those replayed in graphs");
   note_count(&note, row->uses.failed_launches, "more failed");
   end_note(out, &note);
+}
+
+static void fill_thread(const profile *p, const item *from, digest_line *out) {
+  (void)p;
+  const profile_thread *t = from->thread;
+  hk_strings_take(&out->cells, hk_format("%s %" PRIu64, t->name->name, t->name->id));
+  add_count(out, t->time.launches);
+  add_time(out, t->time.wall_ns);
+  for (size_t i = 0; i < PROFILE_PARTS; i++)
+    add_time(out, t->time.ns[i]);
+}
+
+static void fill_call(const profile *p, const item *from, digest_line *out) {
+  const profile_row *row = from->row;
+  hk_strings_take(&out->cells, digest_label(p, row));
+  add_count(out, row->uses.launches);
+  add_time(out, from->ns);
+  add_time(out, row->times ? row->times->total.max : 0);
+  add_time(out, row->times ? hk_histogram_percentile(&row->times->total, 0.5) : 0);
+  add_time(out, row->uses.waited_ns);
+  hk_strings_add(&out->cells, row->uses.bytes ? spell_size(row->uses.bytes).text : "-");
+  hk_strings_add(&out->cells, hk_activity_name(row->kind.activity));
+}
+
+static void fill_stall(const profile *p, const item *from, digest_line *out) {
+  const profile_stall *stall = from->stall;
+  char *label = digest_label(p, from->row);
+  bool is_pause = stall->part == PROFILE_OWN_WORK;
+  hk_strings_take(&out->cells, label ? hk_format("%s%s", is_pause ? "before " : "", label) : NULL);
+  free(label);
+  add_time(out, stall->ns);
+  add_time(out, stall->start_ns > p->start_ns ? stall->start_ns - p->start_ns : 0);
+  add_count(out, stall->thread->id);
+  hk_strings_add(&out->cells, is_pause ? "own work" : profile_part_name(stall->part));
 }
 
 static void fill_lookups(const profile *p, const item *from, digest_line *out) {
@@ -155,13 +219,13 @@ static bool fill(const profile *p, item *items, size_t count, size_t most, line_
 }
 
 static bool make_launches(const profile *p, item *items, size_t most, digest_table *out) {
-  *out =
-      (digest_table){"Launches", launch_columns, .column_count = DIGEST_COLUMNS - DEVICE_COLUMNS};
+  *out = (digest_table){"Launches", p->has_device_times ? timed_columns : launch_columns,
+                        .column_count = FOREIGN_COLUMNS};
   size_t count = 0;
   for (const profile_row *row = p->rows; row < p->rows + p->row_count; row++) {
     if (row->uses.launches || row->uses.failed_launches)
       items[count++] = (item){.ns = profile_launch_ns(row), .row = row};
-    if (row->device)
+    if (row->times && !row->kind.is_foreign)
       out->column_count = DIGEST_COLUMNS;
   }
   return fill(p, items, count, most, fill_launches, out);
@@ -169,10 +233,37 @@ static bool make_launches(const profile *p, item *items, size_t most, digest_tab
 
 static bool make_lookups(const profile *p, item *items, size_t most, digest_table *out) {
   *out = (digest_table){"Lookups", lookup_columns, .column_count = HK_LENGTH(lookup_columns)};
-  for (size_t i = 0; i < p->row_count; i++)
-    items[i] =
-        (item){.ns = p->rows[i].misses.compile_ns + p->rows[i].misses.load_ns, .row = &p->rows[i]};
-  return fill(p, items, p->row_count, most, fill_lookups, out);
+  size_t count = 0;
+  for (const profile_row *row = p->rows; row < p->rows + p->row_count; row++)
+    if (!row->kind.is_foreign)
+      items[count++] = (item){.ns = row->misses.compile_ns + row->misses.load_ns, .row = row};
+  return fill(p, items, count, most, fill_lookups, out);
+}
+
+static bool make_threads(const profile *p, item *items, digest_table *out) {
+  *out = (digest_table){"Threads", thread_columns, .column_count = HK_LENGTH(thread_columns)};
+  size_t count = 0;
+  for (size_t i = 0; i < p->thread_count; i++) {
+    const profile_time *time = &p->threads[i].time;
+    if (time->wall_ns)
+      items[count++] =
+          (item){.ns = time->wall_ns - time->ns[PROFILE_OWN_WORK], .thread = &p->threads[i]};
+  }
+  return fill(p, items, count, MAX_THREADS, fill_thread, out);
+}
+
+static bool make_calls(const profile *p, item *items, size_t most, digest_table *out) {
+  *out = (digest_table){"Other calls", call_columns, .column_count = HK_LENGTH(call_columns)};
+  for (size_t i = 0; i < p->call_count; i++)
+    items[i] = (item){.ns = profile_launch_ns(&p->calls[i]), .row = &p->calls[i]};
+  return fill(p, items, p->call_count, most, fill_call, out);
+}
+
+static bool make_stalls(const profile *p, item *items, digest_table *out) {
+  *out = (digest_table){"Stalls", stall_columns, .column_count = HK_LENGTH(stall_columns)};
+  for (size_t i = 0; i < p->stall_count; i++)
+    items[i] = (item){.ns = p->stalls[i].ns, .row = p->stalls[i].row, .stall = &p->stalls[i]};
+  return fill(p, items, p->stall_count, MAX_STALLS, fill_stall, out);
 }
 
 static int compare_causes(const profile_event *a, const profile_event *b) {
@@ -207,9 +298,12 @@ static bool make_misses(const profile *p, item *items, size_t most, digest_table
 }
 
 bool digest_make_tables(const profile *p, size_t most, digest_table *out) {
-  item *items = calloc(p->row_count + p->event_count + 1, sizeof *items);
-  bool made = items && make_launches(p, items, most, &out[0]) &&
-              make_lookups(p, items, most, &out[1]) && make_misses(p, items, most, &out[2]);
+  item *items =
+      calloc(p->row_count + p->call_count + p->event_count + p->thread_count + p->stall_count + 1,
+             sizeof *items);
+  bool made = items && make_threads(p, items, &out[0]) && make_launches(p, items, most, &out[1]) &&
+              make_calls(p, items, most, &out[2]) && make_stalls(p, items, &out[3]) &&
+              make_lookups(p, items, most, &out[4]) && make_misses(p, items, most, &out[5]);
   free(items);
   return made;
 }

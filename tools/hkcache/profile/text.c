@@ -3,10 +3,11 @@
 
 #include "../command.h"
 #include "../escape.h"
+#include "../spell.h"
 #include "base/escape.h"
 #include "digest.h"
 
-enum { WIDTH = 100, GAP = 2, INDENT = 2, NOTE_INDENT = 6, MAX_LINES = 25, LEAST_LABEL = 6 };
+enum { WIDTH = 100, GAP = 2, INDENT = 2, NOTE_INDENT = 6, MAX_LINES = 25 };
 
 static void pad(FILE *to, size_t count) {
   fprintf(to, "%*s", (int)count, "");
@@ -55,7 +56,7 @@ static void measure(const digest_table *table, size_t *widths) {
     }
     used += GAP + widths[i];
   }
-  widths[0] = LEAST_LABEL;
+  widths[0] = strlen(table->columns[0].name);
   for (size_t j = 0; j < table->line_count; j++) {
     size_t width = width_of(table->lines[j].cells.items[0]);
     if (width > widths[0] && used + width <= WIDTH)
@@ -104,7 +105,7 @@ static void print_title(FILE *to, const digest_table *table, const size_t *width
   fputc('\n', to);
 }
 
-static void print_table(FILE *to, const digest_table *table) {
+void digest_print_table(FILE *to, const digest_table *table) {
   size_t widths[DIGEST_COLUMNS + 1] = {0};
   const char *names[DIGEST_COLUMNS];
   measure(table, widths);
@@ -127,6 +128,7 @@ static void print_advice(FILE *to, const digest_advice *advice) {
     paragraph(to, INDENT, "- ", advice->messages.items[i]);
   if (advice->left_out)
     fprintf(to, "  - and %zu more; --json has all\n", advice->left_out);
+  fprintf(to, "  Saves:  about %s\n", spell_duration(advice->saving_ns).text);
   paragraph(to, INDENT, "Remedy: ", advice->kind->remedy);
   paragraph(to, INDENT, "Rule:   ", advice->kind->rule);
 }
@@ -146,7 +148,7 @@ static void print_digest(FILE *to, const digest *d) {
     print_advice(to, &d->advice[i]);
   for (size_t i = 0; i < DIGEST_TABLES; i++)
     if (d->tables[i].line_count)
-      print_table(to, &d->tables[i]);
+      digest_print_table(to, &d->tables[i]);
 }
 
 bool report_text(const profile *p, FILE *to) {

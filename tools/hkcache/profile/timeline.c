@@ -5,11 +5,12 @@
 
 #include "../escape.h"
 #include "../spell.h"
+#include "axis.h"
 #include "digest.h"
 
 enum {
   LEFT = 165, /* the threads' names */
-  PIXELS = 1005,
+  PIXELS = AXIS_PIXELS,
   RIGHT = 30,
   TOP = 20, /* the axis */
   TRACK = 26,
@@ -19,22 +20,67 @@ enum {
   MAX_BOXES = 1500,
   MAX_TRACKS = 32,
   CLOSE_UP_LAUNCHES = 24,
-  TIP_CHARACTERS = 200
+  TIP_CHARACTERS = 200,
+  KEY_CHARACTERS = 64,
+  TICK_PIXELS = 125
 };
+
+/* The kernels that took longest to launch have colours of their own. Each activity has one too. */
+enum { KERNEL_COLOURS = 8, COLOURS = KERNEL_COLOURS + HK_ACTIVITIES };
+
+typedef struct palette {
+  const profile_row *kernels[KERNEL_COLOURS];
+  size_t count;
+} palette;
 
 typedef struct picture {
   const profile *profile;
   FILE *to;
-  uint64_t from_ns, to_ns;
+  const palette *palette;
+  axis axis;
   size_t boxes;
   bool failed;
   /* Of the track that is being drawn: the share of each pixel that has no box. */
-  double launches[PIXELS], misses[PIXELS];
+  float shares[COLOURS][PIXELS];
 } picture;
 
+static palette make_palette(const profile *p) {
+  palette made = {0};
+  for (const profile_row *row = p->rows; row < p->rows + p->row_count; row++) {
+    size_t at = made.count;
+    if (!row->uses.launches)
+      continue;
+    made.count += made.count < KERNEL_COLOURS;
+    for (; at && profile_launch_ns(made.kernels[at - 1]) < profile_launch_ns(row); at--)
+      if (at < KERNEL_COLOURS)
+        made.kernels[at] = made.kernels[at - 1];
+    if (at < KERNEL_COLOURS)
+      made.kernels[at] = row;
+  }
+  return made;
+}
+
+static size_t colour_of(const picture *c, const profile_row *row, const hk_span *span) {
+  if (row->kind.is_call) {
+    bool mostly_waits =
+        (span->traits & HK_CALL_DRAINS) && 2 * row->uses.waited_ns > profile_launch_ns(row);
+    return KERNEL_COLOURS + (mostly_waits ? HK_WAITING : row->kind.activity);
+  }
+  for (size_t i = 0; i < c->palette->count && !hk_span_is_graph(row, span); i++)
+    if (c->palette->kernels[i] == row)
+      return i;
+  return KERNEL_COLOURS + HK_LAUNCHING;
+}
+
+static const char *class_of(size_t colour) {
+  static const char *const kernels[KERNEL_COLOURS] = {"k0", "k1", "k2", "k3",
+                                                      "k4", "k5", "k6", "k7"};
+  return colour < KERNEL_COLOURS ? kernels[colour]
+                                 : hk_activity_name((hk_activity)(colour - KERNEL_COLOURS));
+}
+
 static double x_of(const picture *c, uint64_t ns) {
-  ns = ns < c->from_ns ? c->from_ns : ns > c->to_ns ? c->to_ns : ns;
-  return (double)(ns - c->from_ns) / (double)(c->to_ns - c->from_ns) * PIXELS;
+  return axis_x(&c->axis, ns);
 }
 
 static void draw_bar(const picture *c, const char *class, uint64_t from_ns, uint64_t to_ns) {
@@ -52,14 +98,22 @@ static void draw_clipped(picture *c, const char *text, size_t most) {
   hk_text_free(&clipped);
 }
 
+static void draw_name(FILE *to, const char *kernel, size_t most, bool *out_failed) {
+  hk_text name = {0};
+  digest_kernel_name(kernel, most, &name);
+  escape_for_html(to, hk_text_string(&name));
+  *out_failed |= name.failed;
+  hk_text_free(&name);
+}
+
 /* False if it is too narrow for a box, and has been added to the pixels' shares. Otherwise the
  * box's tooltip is left open. */
 static bool begin_box(picture *c, const profile_row *row, uint64_t from_ns, uint64_t to_ns,
-                      double *shares) {
+                      size_t colour) {
   double left = x_of(c, from_ns), right = x_of(c, to_ns);
   if (right - left < LEAST_BOX || c->boxes == MAX_BOXES) {
     for (int x = (int)left; x < right && x < PIXELS; x++)
-      shares[x] += fmin(right, x + 1) - fmax(left, x);
+      c->shares[colour][x] += (float)(fmin(right, x + 1) - fmax(left, x));
     return false;
   }
   c->boxes++;
@@ -77,7 +131,7 @@ static void end_box(picture *c, const char *name, uint64_t from_ns, uint64_t to_
   if (width > 4 * LETTER) {
     fprintf(c->to, "<svg x=\"%.1f\" width=\"%.1f\"><text class=\"on\" x=\"3\" y=\"14\">", x,
             width - 2);
-    draw_clipped(c, name, (size_t)(width / LETTER));
+    draw_name(c->to, name, (size_t)(width / LETTER), &c->failed);
     fputs("</text></svg>", c->to);
   }
   fprintf(c->to, "<rect class=\"alive\" x=\"%.1f\" width=\"1\" height=\"%d\"/></g>\n",
@@ -86,68 +140,61 @@ static void end_box(picture *c, const char *name, uint64_t from_ns, uint64_t to_
 
 static void draw_event(picture *c, const profile_row *row, const hk_event_item *event) {
   uint64_t from = event->whole.start_ns, to = from + event->whole.ns;
-  if (!begin_box(c, row, from, to, c->misses))
+  if (!begin_box(c, row, from, to, KERNEL_COLOURS + HK_COMPILING))
     return;
-  fprintf(c->to, "\n%s, %s, from tier %s\n", hk_event_kind_name(event->kind),
-          spell_duration(event->whole.ns).text, hk_tier_name(event->tier));
+  fprintf(c->to, "\n%s, %s, from tier %s; compile %s, load %s\n", hk_event_kind_name(event->kind),
+          spell_duration(event->whole.ns).text, hk_tier_name(event->tier),
+          spell_duration(event->compile.ns).text, spell_duration(event->load.ns).text);
   draw_clipped(c, event->detail, TIP_CHARACTERS);
   fputs("</title>", c->to);
-  draw_bar(c, "miss", from, to);
-  draw_bar(c, "compile", event->compile.start_ns, event->compile.start_ns + event->compile.ns);
-  draw_bar(c, "load", event->load.start_ns, event->load.start_ns + event->load.ns);
+  draw_bar(c, hk_activity_name(HK_COMPILING), from, to);
   end_box(c, row->kernel, from, to);
 }
 
 static void draw_span(picture *c, const profile_row *row, const hk_span *span) {
   uint64_t from = span->start_ns, to = profile_span_end(span);
-  if (!begin_box(c, row, from, to, c->launches))
+  size_t colour = colour_of(c, row, span);
+  if (!begin_box(c, row, from, to, colour))
     return;
-  if (span->batched > 1)
+  bool is_graph = hk_span_is_graph(row, span);
+  if (is_graph)
     fprintf(c->to, "\nthe first in a graph of %u launches", span->batched);
-  fprintf(c->to, "\n%s in hkcache, %s in the driver</title>", spell_duration(span->own_ns).text,
-          spell_duration(span->driver_ns).text);
-  draw_bar(c, "own", from, from + span->own_ns);
-  draw_bar(c, "driver", from + span->own_ns, to);
-  end_box(c, span->batched > 1 ? "graph" : row->kernel, from, to);
+  if (row->kind.is_call || row->kind.is_foreign)
+    fprintf(c->to, "\n%s</title>", spell_duration(span->driver_ns).text);
+  else
+    fprintf(c->to, "\n%s in hkcache, %s in the driver</title>", spell_duration(span->own_ns).text,
+            spell_duration(span->driver_ns).text);
+  draw_bar(c, class_of(colour), from, to);
+  end_box(c, is_graph ? "graph" : row->kernel, from, to);
 }
 
-/* Draws one outline, whose height shows how busy the thread was. Even very little work is visible.
- */
-static void draw_shares(const picture *c, const char *class, double *shares) {
-  fprintf(c->to, "<path class=\"paint %s\" d=\"M0 %d", class, BAR);
-  for (int x = 0, last = 0; x <= PIXELS; x++) {
-    double share = x < PIXELS ? fmin(shares[x], 1) : 0;
-    int height = share > 0 ? 4 + (int)lround(share * (BAR - 4)) : 0;
-    if (height != last)
-      fprintf(c->to, "H%dV%d", x, BAR - height);
-    last = height;
+/* The height of a pixel's colours up to this one. Even very little work is visible. */
+static int stacked_height(const picture *c, size_t colour, int x) {
+  double below = 0, all = 0;
+  for (size_t i = 0; i < COLOURS; i++) {
+    all += c->shares[i][x];
+    below += i <= colour ? c->shares[i][x] : 0;
   }
-  fputs("Z\"/>\n", c->to);
-  for (int x = 0; x < PIXELS; x++)
-    shares[x] = 0;
+  return all > 0 ? (int)lround((4 + fmin(all, 1) * (BAR - 4)) * below / all) : 0;
 }
 
-/* Returns the end of the last. */
-static uint64_t draw_spans(picture *c, const profile_thread *t) {
-  uint64_t end_ns = t->process->head.start_ns;
-  for (size_t i = 0; i < t->block_count; i++) {
-    for (size_t j = 0; j < t->blocks[i]->count; j++) {
-      const hk_span *span = &t->blocks[i]->spans[j];
-      draw_span(c, profile_row_of(c->profile, t->process, span->row), span);
-      end_ns = profile_span_end(span);
+/* Draws an outline for each colour, the highest first, so that the lower ones cover its foot. */
+static void draw_shares(picture *c) {
+  for (size_t colour = COLOURS; colour--;) {
+    int last = 0;
+    bool has_begun = false;
+    for (int x = 0; x <= PIXELS; x++) {
+      int height = x < PIXELS && c->shares[colour][x] > 0 ? stacked_height(c, colour, x) : 0;
+      if (height != last && !has_begun)
+        fprintf(c->to, "<path class=\"paint %s\" d=\"M0 %d", class_of(colour), BAR);
+      if (height != last)
+        fprintf(c->to, "H%dV%d", x, BAR - height);
+      has_begun |= height != last;
+      last = height;
     }
+    fputs(has_begun ? "Z\"/>\n" : "", c->to);
   }
-  return end_ns;
-}
-
-/* Threads take room for spans a block at a time, so no launch was dropped before the last block
- * began. */
-static uint64_t last_block_ns(const hk_recording *r) {
-  uint64_t ns = 0;
-  for (size_t i = 0; i < r->block_count; i++)
-    if (r->blocks[i]->count && r->blocks[i]->spans[0].start_ns > ns)
-      ns = r->blocks[i]->spans[0].start_ns;
-  return ns;
+  memset(c->shares, 0, sizeof c->shares);
 }
 
 static void draw_track(picture *c, const profile_thread *t, size_t place) {
@@ -161,61 +208,62 @@ static void draw_track(picture *c, const profile_thread *t, size_t place) {
   fprintf(
       c->to, " %" PRIu64 "</text><rect class=\"alive\" x=\"%.1f\" width=\"%.1f\" height=\"%d\"/>\n",
       t->name->id, x_of(c, r->head.start_ns), x_of(c, r->last_ns) - x_of(c, r->head.start_ns), BAR);
-  uint64_t end_ns = draw_spans(c, t), full_ns = last_block_ns(r);
-  if (r->dropped > r->head.dropped_events)
-    draw_bar(c, "dropped", end_ns > full_ns ? end_ns : full_ns, r->last_ns);
-  draw_shares(c, "driver", c->launches);
+  uint64_t dropped_ns = axis_dropped_from(t);
+  if (dropped_ns)
+    draw_bar(c, "dropped", dropped_ns, r->last_ns);
+  for (size_t i = 0; i < t->span_count; i++)
+    draw_span(c, profile_row_of(c->profile, r, t->spans[i].row), &t->spans[i]);
   for (size_t i = 0; i < t->event_count; i++)
     draw_event(c, profile_row_of(c->profile, r, t->events[i]->head.row), t->events[i]);
-  draw_shares(c, "miss", c->misses);
+  draw_shares(c);
   fputs("</g>\n", c->to);
 }
 
-/* Ticks are 1, 2 or 5 times a power of ten apart. */
+/* Ticks are evenly spaced on the page, and give the time since the picture's start. */
 static void draw_axis(const picture *c, size_t height) {
-  uint64_t length = c->to_ns - c->from_ns, step = 1;
-  for (size_t i = 0; length / step > 10; i++)
-    step = i % 3 == 1 ? step / 2 * 5 : step * 2;
-  for (uint64_t i = 0; i <= length / step; i++) {
-    double x = LEFT + x_of(c, c->from_ns + i * step);
+  for (int x = 0; x <= PIXELS; x += TICK_PIXELS)
     fprintf(c->to,
-            "<path class=\"grid\" d=\"M%.1f 15V%zu\"/>"
-            "<text x=\"%.1f\" y=\"11\" text-anchor=\"middle\">%s</text>\n",
-            x, height, x, i ? spell_duration(i * step).text : "0");
-  }
+            "<path class=\"grid\" d=\"M%d 15V%zu\"/>"
+            "<text x=\"%d\" y=\"11\" text-anchor=\"middle\">%s</text>\n",
+            LEFT + x, height, LEFT + x,
+            x ? spell_duration(axis_time(&c->axis, x) - c->axis.from_ns).text : "0");
 }
 
-static bool draw(const profile *p, FILE *to, const profile_thread *threads, size_t count,
-                 uint64_t from_ns, uint64_t to_ns) {
-  if (to_ns <= from_ns)
+static void draw_gaps(const picture *c, size_t height) {
+  for (const axis_gap *gap = c->axis.gaps; gap < c->axis.gaps + c->axis.gap_count; gap++)
+    fprintf(c->to,
+            "<rect class=\"skipped\" x=\"%.1f\" y=\"%d\" width=\"%d\" height=\"%zu\">"
+            "<title>%s without a call, skipped</title></rect>\n",
+            LEFT + x_of(c, gap->from_ns) + 1, TOP - 3, AXIS_GAP_PIXELS - 2, height - TOP,
+            spell_duration(gap->to_ns - gap->from_ns).text);
+}
+
+static bool draw(const profile *p, FILE *to, const palette *colours, const axis *along,
+                 const profile_thread *threads, size_t count) {
+  if (along->to_ns <= along->from_ns)
     return true;
-  picture c = {.profile = p, .to = to, .from_ns = from_ns, .to_ns = to_ns};
+  picture c = {.profile = p, .to = to, .palette = colours, .axis = *along};
   size_t height = TOP + count * TRACK;
   fprintf(to, "<svg role=\"img\" aria-label=\"timeline\" viewBox=\"0 0 %d %zu\">\n",
           LEFT + PIXELS + RIGHT, height);
   draw_axis(&c, height);
   for (size_t i = 0; i < count; i++)
     draw_track(&c, &threads[i], i);
+  draw_gaps(&c, height);
   fputs("</svg>\n", to);
   return !c.failed;
 }
 
-static const hk_span *span_at(const profile_thread *t, size_t index) {
-  const hk_spans_item *const *block = t->blocks;
-  for (; index >= (*block)->count; block++)
-    index -= (*block)->count;
-  return &(*block)->spans[index];
-}
-
 /* At the scale of a whole run, single launches are far narrower than a pixel. */
-static bool draw_close_up(const profile *p, FILE *to, const profile_thread *t) {
+static bool draw_close_up(const profile *p, FILE *to, const palette *colours,
+                          const profile_thread *t) {
   if (t->span_count < (size_t)2 * CLOSE_UP_LAUNCHES)
     return true;
-  size_t first = t->span_count / 2;
-  uint64_t from_ns = span_at(t, first)->start_ns;
-  fprintf(to, "<h3>Close-up: %d launches of the busiest thread, %s into the run</h3>\n",
-          CLOSE_UP_LAUNCHES, spell_duration(from_ns - p->start_ns).text);
-  return draw(p, to, t, 1, from_ns, profile_span_end(span_at(t, first + CLOSE_UP_LAUNCHES - 1)));
+  const hk_span *first = &t->spans[t->span_count / 2];
+  fprintf(to, "<h3>Close-up: %d calls of the busiest thread, %s into the run</h3>\n",
+          CLOSE_UP_LAUNCHES, spell_duration(first->start_ns - p->start_ns).text);
+  const axis along = axis_make(first->start_ns, profile_span_end(&first[CLOSE_UP_LAUNCHES - 1]));
+  return draw(p, to, colours, &along, t, 1);
 }
 
 static int by_activity(const void *left, const void *right) {
@@ -229,17 +277,25 @@ static int by_identity(const void *left, const void *right) {
   return order ? order : PROFILE_ORDER(a->name->id, b->name->id);
 }
 
-static void print_key(const profile *p, FILE *to) {
-  fputs("<h2>Timeline</h2>\n<p><span class=\"key compile\">compile</span> "
-        "<span class=\"key load\">load</span> <span class=\"key miss\">rest of a miss</span> "
-        "<span class=\"key own\">launch, in hkcache</span> "
-        "<span class=\"key driver\">launch, in the driver</span>",
-        to);
+static bool print_key(const profile *p, FILE *to, const palette *colours) {
+  bool failed = false;
+  fputs("<h2>Timeline</h2>\n<p>", to);
+  for (size_t i = 0; i < colours->count; i++) {
+    fprintf(to, "<span class=\"key %s\">", class_of(i));
+    draw_name(to, colours->kernels[i]->kernel, KEY_CHARACTERS, &failed);
+    fputs("</span> ", to);
+  }
+  fputs("</p>\n<p>", to);
+  for (hk_activity i = 0; i < HK_ACTIVITIES; i++)
+    fprintf(to, "<span class=\"key %s\">%s</span> ", hk_activity_name(i),
+            i == HK_LAUNCHING ? "other kernels, and graphs" : digest_part_words(i));
   if (p->totals.uses.dropped_spans)
-    fputs(" <span class=\"key dropped\">launches not kept</span>", to);
-  fputs("</p>\n<p class=\"faint\">Point at a box for its details. Where launches or misses are too "
-        "short for boxes, the height is their share of the time. To zoom, use --trace.</p>\n",
+    fputs("<span class=\"key dropped\">launches not kept</span>", to);
+  fputs("</p>\n<p class=\"faint\">Point at a box for its details. Where calls are too short for "
+        "boxes, the height is their share of the time. A dashed bar stands for a long time without "
+        "any call. A trace can be zoomed.</p>\n",
         to);
+  return !failed;
 }
 
 bool report_timelines(const profile *p, FILE *to) {
@@ -254,11 +310,13 @@ bool report_timelines(const profile *p, FILE *to) {
   profile_thread busiest = threads[0];
   size_t shown = p->thread_count < MAX_TRACKS ? p->thread_count : MAX_TRACKS;
   PROFILE_SORT(threads, shown, by_identity);
-  print_key(p, to);
-  bool drawn = draw(p, to, threads, shown, p->start_ns, p->end_ns);
+  const palette colours = make_palette(p);
+  axis along = axis_make(p->start_ns, p->end_ns);
+  bool drawn = print_key(p, to, &colours) && axis_skip_gaps(&along, threads, shown) &&
+               draw(p, to, &colours, &along, threads, shown);
   if (shown < p->thread_count)
     fprintf(to, "<p class=\"faint\">And %zu threads that did less; --trace has all.</p>\n",
             p->thread_count - shown);
   free(threads);
-  return drawn && draw_close_up(p, to, &busiest);
+  return drawn && draw_close_up(p, to, &colours, &busiest);
 }

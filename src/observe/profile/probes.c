@@ -1,0 +1,39 @@
+#include "observe/profile/probes.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/strings.h"
+#include "observe/miss_info.h"
+#include "observe/profile/tally.h"
+#include "sync/lock.h"
+
+static bool counts_call(void) {
+  return hk_tally_is_in_driver || hk_tally_is_batched || hk_miss_is_watched();
+}
+
+/* A probe does nothing until its driver starts it, and is never unloaded. */
+static void introduce(const char *path) {
+  if (!hk_starts_with(hk_base_name(path), HK_PROBE_PREFIX))
+    return;
+  void *probe = hk_loader_open(path, RTLD_NOW | RTLD_LOCAL);
+  hk_probe_defer_fn *defer = probe ? (hk_probe_defer_fn *)dlsym(probe, HK_PROBE_DEFER) : NULL;
+  if (defer)
+    defer(counts_call);
+}
+
+void hk_probes_introduce(void) {
+  HK_ASSERT_UNLOCKED();
+  const char *injection = secure_getenv(HK_INJECTION_VARIABLE);
+  if (injection)
+    introduce(injection);
+  for (const char *list = secure_getenv(HK_LAYERS_VARIABLE); list && *list;) {
+    char path[PATH_MAX];
+    size_t length = strcspn(list, ":");
+    snprintf(path, sizeof path, "%.*s", (int)length, list);
+    introduce(path);
+    list += length + (list[length] == ':');
+  }
+}

@@ -1,0 +1,29 @@
+/* A probe is a library that a driver loads into any program, and that writes a journal of the
+ * program's driver calls. tools/probes/ has them. A probe would also see the calls that hkcache
+ * makes and counts itself. So each copy of hkcache in the process gives each probe a function that
+ * tells those calls apart. */
+#ifndef HK_OBSERVE_PROFILE_PROBES_H
+#define HK_OBSERVE_PROFILE_PROBES_H
+
+#include <stdbool.h>
+
+#define HK_PROBE_PREFIX "libhkcache-probe-"
+/* The variables from which the drivers take them. The second holds a list, with colons. */
+#define HK_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
+#define HK_LAYERS_VARIABLE "OPENCL_LAYERS"
+/* `hkcache profile` moves the user's own injection here, and the probe starts it. */
+#define HK_NEXT_INJECTION_VARIABLE "HKCACHE_PROFILE_INJECTION"
+/* Names the CUPTI that the probe is to use. */
+#define HK_CUPTI_VARIABLE "HKCACHE_PROFILE_CUPTI"
+
+/* Whether hkcache counts the driver call that this thread is making. */
+typedef bool hk_counts_call_fn(void);
+/* A probe exports such a function under this name. */
+typedef void hk_probe_defer_fn(hk_counts_call_fn *counts_call);
+#define HK_PROBE_DEFER "hk_probe_defer"
+
+/* Loads the probes that those variables name, and gives them this copy's function. Call it without
+ * the lock. */
+void hk_probes_introduce(void);
+
+#endif
