@@ -25,7 +25,7 @@ typedef struct reader {
 enum { READER_BITS = 6, READER_WAYS = 2 };
 static reader readers[1 << READER_BITS][READER_WAYS];
 
-static struct { PyObject *address, *data, *ptr, *device_id, *dtype, *contiguous, *is_conj; } names;
+static struct { PyObject *address, *data, *ptr, *device_id, *dtype, *contiguous; } names;
 
 bool hkpy_arrays_init(void) {
   return (names.address = PyUnicode_InternFromString("address")) &&
@@ -33,8 +33,7 @@ bool hkpy_arrays_init(void) {
          (names.ptr = PyUnicode_InternFromString("ptr")) &&
          (names.device_id = PyUnicode_InternFromString("device_id")) &&
          (names.dtype = PyUnicode_InternFromString("dtype")) &&
-         (names.contiguous = PyUnicode_InternFromString("_c_contiguous")) &&
-         (names.is_conj = PyUnicode_InternFromString("is_conj"));
+         (names.contiguous = PyUnicode_InternFromString("_c_contiguous"));
 }
 
 /* ---- Choosing the means ---- */
@@ -153,15 +152,20 @@ static inline hkpy_flaw flaw_of_tensor(const dl_tensor *tensor) {
   return !tensor->data ? HKPY_UNREADABLE : is_compact ? HKPY_SOUND : HKPY_STRIDED;
 }
 
-/* PyTorch conjugates lazily, and DLPack has no flag for that. */
-static HKPY_COLD bool check_conjugate(PyObject *value, hkpy_argument *out) {
-  if (!PyObject_HasAttr(value, names.is_conj))
-    return true;
-  PyObject *answer = PyObject_CallMethodNoArgs(value, names.is_conj);
-  if (answer == Py_True)
-    out->flaw = HKPY_CONJUGATE;
+static HKPY_COLD bool find_hidden_flaw(PyObject *value, hkpy_argument *out) {
+  PyObject *answer = hkpy_call_package("hkcache._arrays", "hidden_flaw", "(O)", value);
+  bool ok = answer && PyArg_Parse(answer, "b", &out->flaw);
   Py_XDECREF(answer);
-  return answer != NULL;
+  return ok;
+}
+
+static inline bool may_hide_flaw(const dl_tensor *tensor, const void *address) {
+  if (tensor->code == DL_COMPLEX || hkpy_torch_may_be_freed(address))
+    return true;
+  bool is_single = hkpy_torch_may_be_negated(address);
+  for (int32_t axis = 0; is_single && axis < tensor->ndim; axis++)
+    is_single = tensor->shape[axis] == 1;
+  return is_single;
 }
 
 /* The message comes later, when the parameter is known. */
@@ -188,7 +192,8 @@ static inline bool view_tensor(PyObject *value, const dl_exchange *api, hkpy_arg
                      ? element_of(tensor.code, tensor.bits / 8)
                      : HKPY_OTHER_ELEMENT;
   out->flaw = flaw_of_tensor(&tensor);
-  return HKPY_LIKELY(tensor.code != DL_COMPLEX) || check_conjugate(value, out);
+  return HKPY_LIKELY(!may_hide_flaw(&tensor, out->address)) || out->flaw ||
+         find_hidden_flaw(value, out);
 }
 
 /* For a second library among one launch's tensors, which is asked for its stream at once. */

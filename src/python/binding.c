@@ -13,9 +13,9 @@ static bool read_slot(PyObject *parameter, size_t *value_bytes, hkpy_slot *out) 
   int way, writes;
   long long least, most;
   unsigned long long elements;
-  unsigned size;
-  bool ok =
-      plan && PyArg_ParseTuple(plan, "iIpLLK", &way, &size, &writes, &least, &most, &elements);
+  unsigned size, pointee_align;
+  bool ok = plan && PyArg_ParseTuple(plan, "iIpLLKI", &way, &size, &writes, &least, &most,
+                                     &elements, &pointee_align);
   Py_XDECREF(plan);
   if (!ok)
     return false;
@@ -24,7 +24,8 @@ static bool read_slot(PyObject *parameter, size_t *value_bytes, hkpy_slot *out) 
   align = align < 8 ? 8 : align > HKPY_VALUE_ALIGN ? HKPY_VALUE_ALIGN : align;
   size_t offset = (*value_bytes + align - 1) & -align;
   *value_bytes = offset + (size < 8 ? 8 : size);
-  *out = (hkpy_slot){(hkpy_way)way, writes, size, (uint32_t)offset, least, most, elements};
+  *out = (hkpy_slot){(hkpy_way)way,     writes,  size, (uint32_t)offset, least, most,
+                     pointee_align - 1, elements};
   return true;
 }
 

@@ -145,6 +145,9 @@ static inline hkpy_flaw flaw_of(const hkpy_argument *array, const hkpy_slot *slo
                      : array->place == HKPY_ANYWHERE;
   if (!is_here)
     return HKPY_ELSEWHERE;
+  if (HKPY_UNLIKELY((uintptr_t)array->address & slot->misaligned) && !array->flaw &&
+      array->element != HKPY_UNTYPED)
+    return HKPY_MISALIGNED;
   return array->is_read_only && slot->writes ? HKPY_READ_ONLY : (hkpy_flaw)array->flaw;
 }
 
@@ -181,6 +184,8 @@ static inline bool convert_number(PyObject *value, hkpy_form form, const hkpy_sl
   double number = PyFloat_CheckExact(value) ? PyFloat_AS_DOUBLE(value) : PyFloat_AsDouble(value);
   if (HKPY_UNLIKELY(number == -1 && PyErr_Occurred()))
     return PyErr_Clear(), false;
+  if (HKPY_UNLIKELY(!PyFloat_CheckExact(value) && isinf(number)))
+    return false; /* it may be a long double that is too large */
   if (slot->way == HKPY_AS_DOUBLE) {
     memcpy(out, &number, sizeof number);
     return true;

@@ -18,7 +18,8 @@ typedef struct hkpy_slot {
   bool writes;           /* a pointer to something that is not const */
   uint32_t size, offset; /* among a call's values; there is room for at least 8 bytes */
   int64_t least, most;
-  uint64_t elements; /* a bit for each type of element that a pointer takes */
+  uintptr_t misaligned; /* the bits that an array's address must not have */
+  uint64_t elements;    /* a bit for each type of element that a pointer takes */
 } hkpy_slot;
 
 /* A kernel on one target. It lasts as long as the kernel, and a refresh changes no size in it. */

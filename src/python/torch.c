@@ -9,6 +9,8 @@ static struct {
   int32_t (*device_type)(void *handle, int32_t *out);
   int32_t (*device_index)(void *handle, int32_t *out);
   int32_t (*is_contiguous)(void *handle, bool *out);
+  int32_t (*elements)(void *handle, int64_t *out);
+  int32_t (*storage_bytes)(void *handle, int64_t *out);
   int32_t (*data)(void *handle, void **out);
 } torch;
 static int32_t strided_layout;
@@ -38,6 +40,8 @@ static bool find_functions(void) {
          find(library, "aoti_torch_get_device_type", &torch.device_type) &&
          find(library, "aoti_torch_get_device_index", &torch.device_index) &&
          find(library, "aoti_torch_is_contiguous", &torch.is_contiguous) &&
+         find(library, "aoti_torch_get_numel", &torch.elements) &&
+         find(library, "aoti_torch_get_storage_size", &torch.storage_bytes) &&
          find(library, "aoti_torch_get_data_ptr", &torch.data);
 }
 
@@ -64,12 +68,21 @@ static inline verdict *verdict_for(void *handle) {
   return &verdicts[device_type][dtype];
 }
 
+static __attribute__((noinline)) bool is_ordinary(void *handle, const void *address) {
+  int64_t elements = 0, bytes = 0;
+  return !torch.elements(handle, &elements) && !torch.storage_bytes(handle, &bytes) && bytes &&
+         address && (elements > 1 || !hkpy_torch_may_be_negated(address));
+}
+
 bool hkpy_torch_read(void *handle, hkpy_argument *out) {
   const verdict *known = verdict_for(handle);
   bool is_contiguous;
   int32_t device = 0;
   if (!known || !known->is_known || torch.is_contiguous(handle, &is_contiguous) || !is_contiguous ||
-      torch.data(handle, &out->address) || !out->address ||
+      torch.data(handle, &out->address) ||
+      (HKPY_UNLIKELY(hkpy_torch_may_be_freed(out->address) ||
+                     hkpy_torch_may_be_negated(out->address)) &&
+       !is_ordinary(handle, out->address)) ||
       (known->place == HKPY_CUDA && torch.device_index(handle, &device)))
     return false;
   out->place = known->place;

@@ -9,6 +9,17 @@
 
 #include "arrays.h"
 
+/* Asking every tensor would be slow, so only those with these addresses are asked. A view of freed
+ * storage has its offset for an address. A negated view is the imaginary part of a conjugated one,
+ * which lies in the middle of a number, and is compact only if it has one element. */
+static inline bool hkpy_torch_may_be_freed(const void *address) {
+  return (uintptr_t)address >> 38 == 0;
+}
+
+static inline bool hkpy_torch_may_be_negated(const void *address) {
+  return (uintptr_t)address % 16 != 0;
+}
+
 /* For a torch.Tensor or Parameter, and none of their subclasses. Returns the offset of the handle
  * in such objects, or 0 if this PyTorch offers no short cut. It sets no exception. */
 size_t hkpy_torch_find_handle(PyObject *tensor);

@@ -24,8 +24,8 @@ int __wrap_getaddrinfo(const char *host, const char *service, const struct addri
     return __real_getaddrinfo(host, service, hints, out);
   while (lookups_hang)
     usleep(1000);
-  return hk_ends_with(host, "server.test") ? __real_getaddrinfo("127.0.0.1", service, hints, out)
-                                           : EAI_NONAME;
+  bool is_known = hk_ends_with(host, "server.test") || strcmp(host, "localhost") == 0;
+  return is_known ? __real_getaddrinfo("127.0.0.1", service, hints, out) : EAI_NONAME;
 }
 
 void *__wrap_hk_loader_open(const char *path, int flags) {

@@ -1,5 +1,6 @@
 /* What only a bucket does: against MinIO, and against a mock that gives S3's documented replies. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "remote/harness.h"
 #include "remote/mock.h"
@@ -231,10 +232,12 @@ static void expired_credentials_are_read_again_from_their_file(void **state) {
   enter_with_client(state);
   mock_start_http(LIST("400 Bad Request" ERROR("ExpiredToken"), MISSING));
   drop_credentials();
-  set_variable("AWS_SHARED_CREDENTIALS_FILE", "file");
-  put("file", "[default]\naws_access_key_id=old\naws_secret_access_key=x\n");
+  set_variable("AWS_SHARED_CREDENTIALS_FILE", "link");
+  put("old", "[default]\naws_access_key_id=old\naws_secret_access_key=x\n");
+  assert_int_equal(symlink("old", "link"), 0);
   hk_store *store = open_store(NULL, NULL);
-  put("file", "[default]\naws_access_key_id=new\naws_secret_access_key=y\n");
+  put("new", "[default]\naws_access_key_id=new\naws_secret_access_key=y\n");
+  assert_int_equal(unlink("link") || symlink("new", "link"), 0);
   assert_ok(try_read(store));
   store->operations->close(store);
   assert_sent(0, "Credential=old/");
@@ -261,6 +264,19 @@ static void a_proxy_is_used_except_for_loopback(void **state) {
   aim_at("behind.test", 9000);
   assert_ok(read_once(NULL));
   assert_sent(1, "GET http://behind.test:9000/" MINIO_BUCKET);
+  aim_at("bucket.LocalHost.", mock_port);
+  assert_ok(read_once(NULL));
+  assert_sent(2, "GET /" MINIO_BUCKET);
+  aim_at("notlocalhost", 9000);
+  assert_ok(read_once(NULL));
+  assert_sent(3, "GET http://notlocalhost:9000/" MINIO_BUCKET);
+
+  const char *unusable[] = {"socks9://me:hunter2@127.0.0.1:1", "http://me:hunter2@127.0.0.1:port"};
+  for (size_t i = 0; i < HK_LENGTH(unusable); i++) {
+    set_variable("http_proxy", unusable[i]);
+    assert_read_fails(NULL, HK_ERROR_IO, "http_proxy");
+    assert_null(strstr(hk_last_error(), "hunter"));
+  }
 }
 
 /* ---- Listings ---- */

@@ -100,7 +100,7 @@ the_other_tests_need_no_cuda_header() {
   mkdir "$scratch/poison"
   echo '#error the CUDA toolkit is not installed' | tee "$scratch"/poison/{cuda,nvrtc,nvJitLink}.h
   find tests examples -name '*.c' ! -path 'tests/cuda/*' ! -path 'tests/opencl/*' ! -name '*opencl*' \
-    ! -name nvtx_tool.c -print0 |
+    ! -path 'tests/python/*' ! -name nvtx_tool.c -print0 |
     xargs -0 cc -M -I"$scratch/poison" -Iinclude -Isrc -Itests -D_GNU_SOURCE -DHK_WITH_CUDA=0 >/dev/null
 }
 

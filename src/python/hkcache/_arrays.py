@@ -75,15 +75,23 @@ def _describe_any(value: Any) -> Description | None:
     return None
 
 
+def hidden_flaw(tensor: Any) -> int:
+    """What DLPack cannot tell of a PyTorch tensor: a lazy change of sign, or freed storage."""
+    if any(getattr(tensor, name, bool)() for name in ("is_conj", "is_neg")):
+        return el.CONJUGATE
+    storage = getattr(tensor, "untyped_storage", None)
+    return el.UNREADABLE if storage and tensor.numel() and not storage().nbytes() else el.SOUND
+
+
 def _describe_torch(tensor: Any) -> Description:
     """For releases before 2.10, whose CUDA array interface tells neither stream nor bfloat16."""
     if not (tensor.is_cuda or tensor.is_cpu) or str(tensor.layout) != "torch.strided":
         return _UNREADABLE
     address = tensor.data_ptr()
-    if tensor.numel() and not address:
+    flaw = hidden_flaw(tensor) or (el.SOUND if tensor.is_contiguous() else el.STRIDED)
+    if flaw == el.UNREADABLE or (tensor.numel() and not address):
         return _UNREADABLE
     element = el.BY_NAME.get(str(tensor.dtype).removeprefix("torch."), el.OTHER)
-    flaw = el.CONJUGATE if tensor.is_conj() else el.SOUND if tensor.is_contiguous() else el.STRIDED
     if tensor.is_cpu:
         return (address, element, el.HOST, 0, False, flaw, None, None)
     device = tensor.get_device()

@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from . import _core
@@ -24,6 +23,7 @@ class Code:
     target: _core.Target | str | None
 
     def __post_init__(self) -> None:
+        self._backend: list[str | None] = []
         self.source = _core.Source(
             None if self.text is None else self.text.encode(),
             None if self.path is None else os.fsencode(self.path),
@@ -44,12 +44,18 @@ class Code:
                 pass
         return _NOT_CODE.sub(" ", "\n".join([text, *self.headers.values()]))
 
-    @cached_property
+    @property
     def backend(self) -> str | None:
         """The backend whose language the source seems to be in; None if it is written for several.
 
         This decides only where a launch with no array on a device runs, and the words of errors.
         """
+        # Before Python 3.12, cached_property has a lock, which a fork could leave locked.
+        if not self._backend:
+            self._backend = [self._guess_backend()]
+        return self._backend[0]
+
+    def _guess_backend(self) -> str | None:
         text = self._without_comments()
         if _PORTABLE.search("\n".join([text, *self.options])):
             return None

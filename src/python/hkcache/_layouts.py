@@ -51,6 +51,14 @@ class Layout(NamedTuple):
             for i in range(m.length)
         ]
 
+    def alignment(self) -> int:
+        """Compilers do not report it. What has the shape of a vector is taken for one."""
+        if len(self.members) == 1 and self.members[0].kind != STRUCT and self.size.bit_count() == 1:
+            return min(self.size, 16)
+        numbers = [m for m in self.members if m.kind != STRUCT]
+        is_packed = any(m.offset % m.size or self.size % m.size for m in numbers)
+        return 1 if is_packed else max((m.size for m in numbers), default=1)
+
     def packer(self) -> struct.Struct | None:
         """For a flat tuple of Python's own numbers, if the struct module has all the types."""
         letters, end = "<", 0
@@ -105,6 +113,8 @@ def _ctypes_members(kind: Any, offset: int) -> Iterator[Member]:
                 yield from _ctypes_members(field, offset + getattr(base, name).offset)
     elif size > 1 and getattr(kind, "__ctype_be__", None) is kind:
         raise TypeError("its byte order is not the machine's")
+    elif getattr(kind, "_type_", None) == "O":
+        raise TypeError("it holds Python objects")
     else:
         is_float = getattr(kind, "_type_", None) in ("f", "d", "g")
         yield Member(FLOAT if is_float else INTEGER, size, offset, 1)

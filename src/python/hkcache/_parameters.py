@@ -28,7 +28,7 @@ _PLAIN_NUMBERS = {int, float}
 _FLAWS = {
     el.STRIDED: "it is a strided view; pass a contiguous copy, in C order",
     el.MISALIGNED: "its address is not aligned for its type; pass a copy",
-    el.CONJUGATE: "it is a lazily conjugated view; call resolve_conj() first",
+    el.CONJUGATE: "it is a lazily conjugated or negated view; call resolve_conj().resolve_neg()",
     el.OFFSET: "it starts inside its buffer; pass the whole array and an index",
     el.READ_ONLY: "it is read-only; pass a copy, or make the parameter a pointer to const",
 }
@@ -110,9 +110,11 @@ class Parameter:
         elif self._kind == _layouts.POINTER:
             way = _AS_POINTER
             elements = sum(1 << e for e in (el.UNTYPED, *filter(self._takes, el.NAMES)))
+        is_address = way == _AS_POINTER and target.backend != "opencl"
+        alignment = self._layout.alignment() if is_address else 1
         writes = not _points_to_const(self._meaning)
         least, most = max(self._range[0], -(1 << 63)), min(self._range[1], (1 << 63) - 1)
-        self._plan = (way, self.size, writes, least, most, elements)
+        self._plan = (way, self.size, writes, least, most, elements, alignment)
 
     def __repr__(self) -> str:
         return f"<hkcache.Parameter {self.type}>"

@@ -54,6 +54,22 @@ def _pack_float128(number: float) -> bytes:
     return (sign | bits).to_bytes(16, "little")
 
 
+def _pack_wide_integer(number: int, kind: int) -> bytes:
+    """Rounds once, to the nearest even, to more digits than Python's float has."""
+    from fractions import Fraction
+
+    is_x87 = kind == _layouts.FLOAT and _pack_long_double(1.0)[7] == 0x80
+    digits, length = 64 if is_x87 else 113, number.bit_length()
+    if not number:
+        return bytes(16)
+    fraction = round(Fraction(abs(number) << digits, 1 << length))
+    if fraction >> digits:
+        fraction, length = fraction >> 1, length + 1
+    head = (number < 0) << 15 | length + 16382
+    bits = head << 64 | fraction if is_x87 else (head << 112) + fraction - (1 << 112)
+    return bits.to_bytes(16, "little")
+
+
 def _is_real(value: Any) -> bool:
     if is_instance(value, "numpy", "generic"):
         return value.dtype.kind in "iuf" or value.dtype.name == "bfloat16"
@@ -67,6 +83,10 @@ def pack_float(value: Any, kind: int, size: int) -> bytes:
         return bytes(value.tobytes())
     try:
         number = float(value)
+        if math.isinf(number) and number != value:
+            raise OverflowError
+        if size == 16 and isinstance(value, numbers.Integral):
+            return _pack_wide_integer(operator.index(value), kind)
         if kind == _layouts.BFLOAT16:
             return _pack_bfloat16(number)
         if size == 16:

@@ -9,6 +9,7 @@
 
 #include <sodium/utils.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/symbols.h"
 #include "sync/lock.h"
@@ -101,7 +102,7 @@ static hk_status send_command(const hk_hiredis *hiredis, hk_channel *channel,
 
 /* ---- Receiving ---- */
 
-enum { CHUNK_BYTES = 16384, START_BYTES = 32, SHORT_STRING_BYTES = 256 };
+enum { CHUNK_BYTES = 16384, START_BYTES = 32, SHORT_STRING_BYTES = 256, LATE_CHUNKS = 16 };
 
 static hk_status fail_malformed(void) {
   return hk_fail(HK_ERROR_IO,
@@ -125,7 +126,10 @@ static hk_status check_start(const char *start, size_t limit, size_t *out_size) 
 static hk_status receive_reply(const hk_hiredis *hiredis, redisReader *reader, hk_channel *channel,
                                size_t limit, int64_t deadline, void **out) {
   char chunk[CHUNK_BYTES], start[START_BYTES + 1] = "";
-  for (size_t total = 0, got, size; !*out;) {
+  for (size_t total = 0, late_rounds = 0, got, size; !*out;) {
+    /* A read fails only if it has to wait, and a long reply may arrive as fast as it is read. */
+    if (hk_now_ms() > deadline && ++late_rounds > LATE_CHUNKS)
+      return hk_fail(HK_ERROR_IO, "cannot get a reply within remote_timeout");
     hk_status status = channel->tls
                            ? hk_tls_receive(channel, chunk, sizeof chunk, deadline, &got)
                            : hk_socket_receive(channel->fd, chunk, sizeof chunk, deadline, &got);

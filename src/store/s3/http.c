@@ -405,8 +405,13 @@ static hk_status fail_transfer(const transfer *t, CURLcode code) {
     what = "it does not answer as S3 does";
     advice = "; check the port of AWS_ENDPOINT_URL";
   }
+  /* libcurl quotes a proxy's URL that it cannot use, with the password in it. */
+  bool quotes_proxy = strstr(t->error, "Unsupported proxy") || strchr(t->error, '@');
+  if (quotes_proxy)
+    advice = "; check the URL in https_proxy, http_proxy or all_proxy";
   hk_text words = {0};
-  hk_text_show(&words, *t->error ? t->error : t->connection->http->easy_strerror(code));
+  hk_text_show(&words,
+               *t->error && !quotes_proxy ? t->error : t->connection->http->easy_strerror(code));
   hk_error_set(HK_ERROR_IO, "%s: %s%s", what, hk_text_string(&words), advice);
   hk_text_free(&words);
   return HK_ERROR_IO;

@@ -252,8 +252,11 @@ hk_status hk_s3_profile_read(hk_s3_profile *out) {
   if (!status && !has_variables) {
     find_file("AWS_SHARED_CREDENTIALS_FILE", "credentials", path);
     status = read_file(path, out);
-    if (*out->credentials.id && !realpath(path, out->credentials_file))
-      *out->credentials_file = '\0';
+    /* Links stay in the path, because a mounted secret is renewed by pointing one elsewhere. */
+    char *absolute = NULL;
+    if (!status && *out->credentials.id && !(status = hk_path_absolute(path, &absolute)))
+      snprintf(out->credentials_file, sizeof out->credentials_file, "%s", absolute);
+    free(absolute);
   }
   find_file("AWS_CONFIG_FILE", "config", path);
   if (!status)

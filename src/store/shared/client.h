@@ -27,6 +27,9 @@ hk_status hk_socket_receive(int fd, char *to, size_t room, int64_t deadline, siz
  * message quotes the text, which may be a misplaced password. */
 hk_status hk_peer_parse(const char **text, unsigned default_port, hk_peer *out);
 bool hk_peer_is_loopback(const hk_peer *peer);
+/* Whether it is "localhost" or a name under it, such as that of a bucket. RFC 6761 reserves them
+ * all for loopback, so neither a name server nor a proxy is asked about them. */
+bool hk_host_is_localhost(const char *host);
 
 /* ---- pool.c: the connections to one server ---- */
 

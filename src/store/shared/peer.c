@@ -32,9 +32,16 @@ hk_status hk_peer_parse(const char **text, unsigned default_port, hk_peer *out) 
   return HK_OK;
 }
 
+bool hk_host_is_localhost(const char *host) {
+  const size_t size = strlen("localhost");
+  size_t end = strlen(host);
+  end -= end && host[end - 1] == '.';
+  return end >= size && strncasecmp(host + end - size, "localhost", size) == 0 &&
+         (end == size || host[end - size - 1] == '.');
+}
+
 bool hk_peer_is_loopback(const hk_peer *peer) {
   unsigned char address[4];
-  return *peer->path || strcasecmp(peer->host, "localhost") == 0 ||
-         strcmp(peer->host, "::1") == 0 ||
+  return *peer->path || hk_host_is_localhost(peer->host) || strcmp(peer->host, "::1") == 0 ||
          (inet_pton(AF_INET, peer->host, address) == 1 && address[0] == 127);
 }

@@ -45,7 +45,7 @@ static int look_up(const char *host, unsigned port, int flags, endpoint_list *ou
   snprintf(service, sizeof service, "%u", port);
   const struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   struct addrinfo *list;
-  int error = getaddrinfo(host, service, &hints, &list);
+  int error = getaddrinfo(hk_host_is_localhost(host) ? "localhost" : host, service, &hints, &list);
   if (error)
     return error;
   for (struct addrinfo *at = list; at && out->count < HK_LENGTH(out->items); at = at->ai_next) {

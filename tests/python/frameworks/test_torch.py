@@ -43,6 +43,13 @@ GPU = hk.Program(
 )
 
 
+def view_of_freed_storage(torch):
+    whole = torch.ones(8)
+    view = whole[4:]
+    whole.untyped_storage().resize_(0)
+    return view
+
+
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")
@@ -73,7 +80,9 @@ def test_tensors_on_the_host(torch, wrap):
         (ValueError, "strided", torch.ones(2, 2).T),
         (ValueError, "strided", torch.ones(1).expand(4)),
         (ValueError, "resolve_conj", torch.ones(4, dtype=torch.complex64).conj()),
+        (ValueError, "resolve_neg", torch.tensor([1 + 2j]).conj().imag),
         (TypeError, "no plain memory", torch.ones(4, device="meta")),
+        (TypeError, "no plain memory", view_of_freed_storage(torch)),
     ]:
         with refuses(error, "parameter 3", words):
             saxpy(4, 2.0, wrap(x), y)

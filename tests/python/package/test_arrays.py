@@ -184,3 +184,24 @@ def test_a_proxy_is_not_taken_for_the_array_that_it_stands_for():
     y = np.zeros(4, "f4")
     saxpy(4, 1.0, weakref.proxy(FLOATS), y)
     assert list(y) == [1] * 4
+
+
+def test_an_array_must_be_aligned_for_what_the_kernel_points_at():
+    program = hk.Program("""
+        typedef float four __attribute__((vector_size(16)));
+        struct three { float x, y, z; };
+        struct body { int id; double mass; };
+        void vector(four *p) { *p += *p; }
+        void triple(struct three *p) { p->x = 5; }
+        void weigh(struct body *p) { p->mass = 1; }
+        void any(void *p) {}""")
+    floats = np.ones(16, "f4")
+    program.vector(floats[4:])
+    program.triple(floats[1:])
+    assert list(floats[:6]) == [1, 5, 1, 1, 2, 2]
+    with refuses(ValueError, "aligned"):
+        program.vector(floats[1:])
+    with refuses(ValueError, "aligned"):
+        program.weigh(floats[1:5].view(BODY))
+    with refuses(TypeError, "Python objects"):
+        program.any((ctypes.py_object * 2)())

@@ -189,3 +189,16 @@ def test_large_structs_and_many_arguments():
     PROGRAM.sum(list(range(200)), total)
     PROGRAM.many(*range(1, 71), out)
     assert (total[0], out[0]) == (19900, 71)
+
+
+def test_wide_numbers_do_not_pass_through_a_double():
+    program = hk.Program("""
+        void wide(long double x, long double *out) { *out = x; }
+        void narrow(double x) {}""")
+    out = np.zeros(1, np.longdouble)
+    for number in (0, 1, -3, 2**63 + 1, -(2**64) + 1, 2**200 - 1):
+        program.wide(number, out)
+        assert int(out[0]) == (2**200 if number == 2**200 - 1 else number)
+    with refuses(OverflowError, "too large"):
+        program.narrow(np.longdouble("1e400"))
+    program.narrow(np.longdouble("inf"))
