@@ -9,7 +9,7 @@ demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libxxhash-dev libjansson-dev li
 # The package redis-server would start a service. Its program is only a link to one in redis-tools.
 redis=(redis-check-rdb=redis-tools)
 test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
-  pocl-opencl-icd librandom123-dev python3-dev python3-venv groff=groff-base
+  pocl-opencl-icd clpeak=clpeak librandom123-dev python3-dev python3-venv groff=groff-base
   openssl=openssl curl=curl libbenchmark-dev "${redis[@]}")
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
   libabsl-dev libtbb-dev python3-matplotlib openssl=openssl "${redis[@]}")

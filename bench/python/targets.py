@@ -158,6 +158,9 @@ def profiling(runs: Runs) -> Iterator[Figure]:
     for name, what in (("kept", "in the trace"), ("counted", "past its end")):
         added = runs.value(f"profile/{name}", "added_ns")
         yield Figure(f"Nanoseconds that profiling adds to a launch {what}", added, "{:.0f}", at_most=150)
+    for device in ("cuda", "opencl_gpu", "opencl_cpu"):
+        ratio = runs.value(f"probe/{device}/launch", "ratio")
+        yield Figure(f"A launch on {device} under the profiler's probe, against bare", ratio, "{:.2f}x", at_most=1.3)
 
 
 def rerun(runs: Runs, device: str) -> Figure:

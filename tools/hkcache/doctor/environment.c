@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "doctor.h"
 #include "observe/profile/journal.h"
+#include "observe/profile/probes.h"
 
 #define PREFIX "HKCACHE_"
 
@@ -50,7 +51,8 @@ static bool set_variable(doctor *d, const char *name, const char *value) {
 static bool is_good(doctor *d, const char *name, const char *value) {
   /* These variables are not settings. The first two are libhkcache-bench's, which checks them. */
   if (strcmp(name, PREFIX "COUNTER") == 0 || strcmp(name, PREFIX "BENCH_EXCLUDE") == 0 ||
-      strcmp(name, HK_TRANSIENT_VARIABLE) == 0)
+      strcmp(name, HK_TRANSIENT_VARIABLE) == 0 || strcmp(name, HK_NEXT_INJECTION_VARIABLE) == 0 ||
+      strcmp(name, HK_CUPTI_VARIABLE) == 0)
     return true;
   if (!is_known(d, name) || !set_variable(d, name, value))
     return false;
