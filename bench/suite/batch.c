@@ -121,7 +121,9 @@ static bool check(const race *r, size_t side) {
   const steps *s = &r->sides[side];
   size_t count = r->row.blocks ? (size_t)r->row.blocks * STEPS_WIDE_THREADS : 1;
   uint32_t *found = malloc(count * sizeof *found);
-  bool is_right = found || gb_fail("out of memory");
+  if (!found)
+    return gb_fail("out of memory");
+  bool is_right = true;
   for (uint32_t array = 0; array < steps_arrays(&r->row) && is_right; array++) {
     uint32_t expected = expected_in(*s, array);
     for (uint32_t stream = 0; stream < r->row.streams && is_right; stream++) {
@@ -147,7 +149,7 @@ static size_t rounds_of(const steps_row *row) {
 }
 
 static bool time_rounds(gb_state *state, race *r) {
-  double ns[SIDES][ROUNDS], ratios[SIDES][ROUNDS];
+  double ns[SIDES][ROUNDS] = {0}, ratios[SIDES][ROUNDS];
   size_t rounds = rounds_of(&r->row), sides = r->side_count;
   uint32_t count = r->row.block_kernels / r->row.length / r->row.streams;
   count = is_long(&r->row) ? 1U + !r->row.waits : count < MIN_BLOCK_STEPS ? MIN_BLOCK_STEPS : count;

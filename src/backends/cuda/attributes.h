@@ -14,7 +14,7 @@ typedef struct hk_cuda_attribute_list {
 } hk_cuda_attribute_list;
 
 hk_status hk_cuda_attributes_gather(const hk_cuda_device *device, uint64_t flags,
-                                    const hk_extras *extras, hk_cuda_attribute_list *out);
+                                    const hk_extras *extras, hk_cuda_attribute_list *list);
 const CUlaunchAttributeValue *hk_cuda_attribute_find(const CUlaunchAttribute *items, size_t count,
                                                      CUlaunchAttributeID id);
 /* Lets the kernel run in the list's cluster, if that is larger than every device allows. */

@@ -299,7 +299,7 @@ static bool hides_meaning(const hk_die *type) {
     named = strip(named->type, false);
     resolved = hk_type_resolve(named);
   }
-  if (!resolved || named->tag != HK_TAG_TYPEDEF || !named->name)
+  if (!named || !resolved || named->tag != HK_TAG_TYPEDEF || !named->name)
     return false;
   return resolved->tag == HK_TAG_POINTER ||
          (resolved->tag == HK_TAG_BASE && kind_of(resolved) == HK_KIND_INTEGER &&
