@@ -100,8 +100,8 @@ the_other_tests_need_no_cuda_header() {
   mkdir "$scratch/poison"
   echo '#error the CUDA toolkit is not installed' | tee "$scratch"/poison/{cuda,nvrtc,nvJitLink}.h
   find tests examples -name '*.c' ! -path 'tests/cuda/*' ! -path 'tests/opencl/*' ! -name '*opencl*' \
-    ! -path 'tests/python/*' ! -name nvtx_tool.c -print0 |
-    xargs -0 cc -M -I"$scratch/poison" -Iinclude -Isrc -Itests -D_GNU_SOURCE -DHK_WITH_CUDA=0 >/dev/null
+    ! -path 'tests/python/*' ! -name nvtx_tool.c ! -name cuda_cupti.c -print0 |
+    xargs -0 cc -M -I"$scratch/poison" -Iinclude -Isrc -Itests -Ibench -D_GNU_SOURCE -DHK_WITH_CUDA=0 >/dev/null
 }
 
 a_program_links_the_static_library() {
