@@ -11,19 +11,19 @@
 static const bool planted = std::getenv("PLANTED") != nullptr;
 
 static void nops(benchmark::State &state) {
-  for (auto _ : hk::counted(state))
+  for (auto _ : hk::counted(state)) /* NOLINT(*.DeadStores) */
     __asm__ __volatile__(".rept 37\n\tnop\n\t.endr");
 }
 BENCHMARK(nops)->Threads(1)->Threads(2);
 
 static void nothing(benchmark::State &state) {
-  for (auto _ : hk::counted(state, 10, 100))
+  for (auto _ : hk::counted(state, 10, 100)) /* NOLINT(*.DeadStores) */
     __asm__ __volatile__("");
 }
 BENCHMARK(nothing)->Iterations(1000);
 
 static void pauses(benchmark::State &state) {
-  for (auto _ : hk::counted(state, 4)) {
+  for (auto _ : hk::counted(state, 4)) { /* NOLINT(*.DeadStores) */
     state.PauseTiming();
     state.counters["rounds"].value++;
     state.ResumeTiming();
@@ -32,7 +32,7 @@ static void pauses(benchmark::State &state) {
 BENCHMARK(pauses)->Iterations(3);
 
 static void gives_up(benchmark::State &state) {
-  for (auto _ : hk::counted(state)) {
+  for (auto _ : hk::counted(state)) { /* NOLINT(*.DeadStores) */
     state.SkipWithError("no device");
     break;
   }
@@ -42,7 +42,7 @@ BENCHMARK(gives_up);
 template <size_t Length>
 static void emplace(benchmark::State &state) {
   std::vector<std::string> names;
-  for (auto _ : hk::counted(state, Length))
+  for (auto _ : hk::counted(state, Length)) /* NOLINT(*.DeadStores) */
     names.emplace_back(planted ? "a name that is too long to be stored in place" : "name");
 }
 BENCHMARK(emplace<10>)->Iterations(10);
