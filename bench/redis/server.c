@@ -2,16 +2,11 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-enum { NOT_FOUND = 127, TRIES = 5, PATIENCE_MS = 60000 };
 
 int redis_bind_loopback(int *out_port) {
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -27,16 +22,15 @@ int redis_bind_loopback(int *out_port) {
 }
 
 /* Debian's redis-server is a link to redis-check-rdb, which acts by the name that it is given. */
-static void become_server(pid_t parent, const char *program, char *const *arguments) {
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
-    _exit(EXIT_FAILURE);
+static void become_server(const char *program, char *const *arguments) {
   execvp(program ? program : "redis-server", arguments);
   if (!program)
     execvp("redis-check-rdb", arguments);
-  _exit(NOT_FOUND);
+  _exit(SERVER_NOT_FOUND);
 }
 
-static bool connect_control(redis_server *server) {
+static bool connect_control(void *argument) {
+  redis_server *server = argument;
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   memcpy(address.sun_path, server->socket, sizeof address.sun_path);
   int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -47,10 +41,10 @@ static bool connect_control(redis_server *server) {
   return server->control != NULL;
 }
 
-static redis_start start_once(const char *directory, redis_server *server) {
+static server_start start_once(const char *directory, redis_server *server) {
   int holder = redis_bind_loopback(&server->port);
   if (holder < 0)
-    return REDIS_FAILED;
+    return SERVER_FAILED;
   close(holder);
   char port[16];
   snprintf(port, sizeof port, "%d", server->port);
@@ -58,45 +52,33 @@ static redis_start start_once(const char *directory, redis_server *server) {
                              "--unixsocket", server->socket, "--dir",     directory, "--logfile",
                              "redis.log",    "--save",       "",          NULL};
   const char *program = getenv("HK_TEST_REDIS");
-  pid_t parent = getpid(), pid = fork();
+  pid_t pid = server_fork();
   if (pid == 0)
-    become_server(parent, program, (char *const *)arguments);
+    become_server(program, (char *const *)arguments);
   if (pid < 0)
-    return REDIS_FAILED;
+    return SERVER_FAILED;
   server->pid = pid;
-  for (int waited = 0, status; waited < PATIENCE_MS; waited++, usleep(1000)) {
-    if (connect_control(server))
-      return redis_server_ask(server, "PING") ? REDIS_STARTED : REDIS_FAILED;
-    if (waitpid(pid, &status, WNOHANG) == pid) {
-      server->pid = 0;
-      return WIFEXITED(status) && WEXITSTATUS(status) == NOT_FOUND ? REDIS_ABSENT : REDIS_FAILED;
-    }
-  }
-  return REDIS_FAILED;
+  server_start result = server_await(&server->pid, connect_control, server);
+  return result == SERVER_STARTED && !redis_server_ask(server, "PING") ? SERVER_FAILED : result;
 }
 
-/* Another process may take the port between our choice and the server's start. */
-redis_start redis_server_start(const char *directory, redis_server *out) {
+server_start redis_server_start(const char *directory, redis_server *out) {
   *out = (redis_server){0};
   if (snprintf(out->socket, sizeof out->socket, "%s/redis.sock", directory) >=
       (int)sizeof out->socket)
-    return REDIS_FAILED;
-  redis_start result = REDIS_FAILED;
-  for (int i = 0; i < TRIES && result == REDIS_FAILED; i++)
-    if ((result = start_once(directory, out)) != REDIS_STARTED)
+    return SERVER_FAILED;
+  server_start result = SERVER_FAILED;
+  for (int i = 0; i < SERVER_TRIES && result == SERVER_FAILED; i++)
+    if ((result = start_once(directory, out)) != SERVER_STARTED)
       redis_server_stop(out);
   return result;
 }
 
 void redis_server_stop(redis_server *server) {
-  if (server->pid) {
-    kill(server->pid, SIGKILL);
-    waitpid(server->pid, NULL, 0);
-  }
+  server_kill(&server->pid);
   if (server->control)
     fclose(server->control);
   free(server->reply);
-  server->pid = 0;
   server->control = NULL;
   server->reply = NULL;
 }

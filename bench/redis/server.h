@@ -6,7 +6,8 @@
 
 #include <stdbool.h>
 #include <stdio.h>
-#include <sys/types.h>
+
+#include "../servers/process.h"
 
 typedef struct redis_server {
   pid_t pid; /* 0 while none runs */
@@ -17,10 +18,8 @@ typedef struct redis_server {
   size_t reply_size;
 } redis_server;
 
-typedef enum redis_start { REDIS_STARTED, REDIS_ABSENT, REDIS_FAILED } redis_start;
-
 /* Its socket and log go in `directory`. */
-redis_start redis_server_start(const char *directory, redis_server *out);
+server_start redis_server_start(const char *directory, redis_server *out);
 /* Kills it, if it runs. */
 void redis_server_stop(redis_server *server);
 

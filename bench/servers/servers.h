@@ -25,11 +25,9 @@ typedef struct minio_server {
   int port;
 } minio_server;
 
-typedef enum minio_start { MINIO_STARTED, MINIO_ABSENT, MINIO_FAILED } minio_start;
-
 /* It has the empty MINIO_BUCKET, whose objects become folders of directory/data/MINIO_BUCKET. It
  * serves HTTPS if `directory` has certificates, and takes BUCKET.server.test for a bucket. */
-minio_start minio_server_start(const char *directory, minio_server *out);
+server_start minio_server_start(const char *directory, minio_server *out);
 void minio_server_stop(minio_server *server);
 
 /* ---- relay.c: a slow network ---- */

@@ -17,16 +17,16 @@ static bool start_server(cluster *c) {
   if (c->kind.is_tls && !certificates_make(root))
     return gb_skip("the command openssl makes no certificates; install openssl");
   if (c->kind.is_s3) {
-    minio_start started = minio_server_start(root, &c->minio);
+    server_start started = minio_server_start(root, &c->minio);
     c->port = c->minio.port;
-    return started == MINIO_STARTED ||
-           (started == MINIO_ABSENT ? gb_skip("there is no minio; run tools/minio.sh")
-                                    : gb_fail("minio does not start"));
+    return started == SERVER_STARTED ||
+           (started == SERVER_ABSENT ? gb_skip("there is no minio; run tools/minio.sh")
+                                     : gb_fail("minio does not start"));
   }
-  redis_start started = redis_server_start(root, &c->server);
-  if (started != REDIS_STARTED)
-    return started == REDIS_ABSENT ? gb_skip("there is no redis-server; install redis-tools")
-                                   : gb_fail("redis-server does not start");
+  server_start started = redis_server_start(root, &c->server);
+  if (started != SERVER_STARTED)
+    return started == SERVER_ABSENT ? gb_skip("there is no redis-server; install redis-tools")
+                                    : gb_fail("redis-server does not start");
   c->port = c->kind.is_tls ? redis_server_add_tls(&c->server, root, "public.crt") : c->server.port;
   return c->port || gb_skip("this redis-server has no TLS");
 }

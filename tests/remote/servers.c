@@ -76,21 +76,21 @@ void aim_at(const char *host, int port) {
 
 static void start_minio(void) {
   static int tests;
-  static minio_start result = MINIO_FAILED;
-  if (result == MINIO_FAILED)
+  static server_start result = SERVER_FAILED;
+  if (result == SERVER_FAILED)
     result = minio_server_start(certificates(""), &minio);
-  if (result == MINIO_ABSENT)
+  if (result == SERVER_ABSENT)
     skip();
-  require(result == MINIO_STARTED);
+  require(result == SERVER_STARTED);
   server_port = minio.port;
   prefix = text_of("test%d", ++tests);
 }
 
 static void start_redis(const fixture *f) {
-  redis_start result = redis_server_start(f->directory, &server);
-  if (result == REDIS_ABSENT)
+  server_start result = redis_server_start(f->directory, &server);
+  if (result == SERVER_ABSENT)
     skip();
-  require(result == REDIS_STARTED);
+  require(result == SERVER_STARTED);
   server_port =
       kind == REDIS ? server.port : redis_server_add_tls(&server, certificates(""), "public.crt");
   require(server_port);

@@ -152,12 +152,12 @@ static void a_restarted_server_is_used_again(void **state) {
   hk_store *store = open_store(NULL, LIST("remote_pause=0.05"));
   assert_ok(try_read(store));
   redis_server_stop(&server);
-  require(redis_server_start(f->directory, &server) == REDIS_STARTED);
+  require(redis_server_start(f->directory, &server) == SERVER_STARTED);
   assert_ok(try_read(store));
 
   redis_server_stop(&server);
   assert_fails(try_read(store), HK_ERROR_IO, "cannot connect");
-  require(redis_server_start(f->directory, &server) == REDIS_STARTED);
+  require(redis_server_start(f->directory, &server) == SERVER_STARTED);
   wait_until(try_read(store) == HK_OK);
   store->operations->close(store);
 }

@@ -1,0 +1,37 @@
+#include "process.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PATIENCE_MS = 60000 };
+
+pid_t server_fork(void) {
+  pid_t parent = getpid(), pid = fork();
+  if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+    _exit(EXIT_FAILURE);
+  return pid;
+}
+
+server_start server_await(pid_t *pid, bool (*is_ready)(void *), void *argument) {
+  for (int waited = 0, status; waited < PATIENCE_MS; waited++, usleep(1000)) {
+    if (is_ready(argument))
+      return SERVER_STARTED;
+    if (waitpid(*pid, &status, WNOHANG) == *pid) {
+      *pid = 0;
+      return WIFEXITED(status) && WEXITSTATUS(status) == SERVER_NOT_FOUND ? SERVER_ABSENT
+                                                                          : SERVER_FAILED;
+    }
+  }
+  return SERVER_FAILED;
+}
+
+void server_kill(pid_t *pid) {
+  if (*pid) {
+    kill(*pid, SIGKILL);
+    waitpid(*pid, NULL, 0);
+  }
+  *pid = 0;
+}
