@@ -137,6 +137,8 @@ passed=0 failed=0 skipped=0
 for ((number = 1; number <= started; number++)); do
   read -r ok bad skips <"$scratch/$number.counts" || ok=0 bad=1 skips=0
   ((passed += ok, failed += bad, skipped += skips))
+  # A failure is shown again here, where the reader of a long log looks first.
+  ((bad == 0 || started == 1)) || grep -av '^\[ RUN      \]' "$scratch/$number.log.report" | tail -n 60
 done
 echo "$passed passed, $failed failed, $skipped skipped"
 ((failed == 0 && passed > 0))

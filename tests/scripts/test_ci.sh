@@ -84,6 +84,28 @@ a_failure_anywhere_in_a_stage_counts() {
   [[ $(tail -n 1 "$out") == '1 passed, 2 failed, 0 skipped' ]]
 }
 
+the_end_of_a_failed_stage_is_shown_again() {
+  fails ci clang packaging
+  sed -n '/^== the end of clang, which failed$/,$p' "$out" | grep -q '^3 passed, 2 failed'
+  fails grep -q 'the end of packaging' "$out"
+}
+
+# Every test of this script passes, and then it fails as a program with a leak does.
+a_failed_program_is_shown_again_before_the_totals() {
+  mkdir -p "$scratch/tree/tests/scripts"
+  cp tests/run.sh "$scratch/tree/tests"
+  printf '#!/bin/sh\necho "[       OK ] one"\necho a leak\nexit 23\n' >"$scratch/tree/tests/scripts/test_a.sh"
+  printf '#!/bin/sh\necho "[       OK ] two"\n' >"$scratch/tree/tests/scripts/test_b.sh"
+  chmod +x "$scratch"/tree/tests/scripts/*
+  HK_TEST_JOBS=1 fails "$scratch/tree/tests/run.sh" build ^scripts/ >"$out"
+  diff <(tail -n 4 "$out" | sed -E 's/ +1 ok +1 failed.*//') - <<'END'
+a leak
+exit status 23
+scripts/test_a.sh
+2 passed, 1 failed, 0 skipped
+END
+}
+
 check fails_accepts_only_a_reported_failure
 check is_killed_accepts_only_its_signal
 check every_program_and_script_has_a_label
@@ -96,3 +118,5 @@ check the_list_rejects 'msan core/test_tree' 'must start with'
 check a_wrong_stage_lists_the_right_ones
 check the_last_line_adds_up_the_stages
 check a_failure_anywhere_in_a_stage_counts
+check the_end_of_a_failed_stage_is_shown_again
+check a_failed_program_is_shown_again_before_the_totals
