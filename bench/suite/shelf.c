@@ -1,4 +1,4 @@
-/* Entries are taken apart here by the layout in docs/formats.md. */
+/* Entries are taken apart here by the layout in docs/internals/formats.md. */
 #include "shelf.h"
 
 #include <endian.h>

@@ -1,5 +1,5 @@
 /* An entry is one stored compile: the build, with everything that it was made from. Its bytes are
- * the same in every store; docs/formats.md gives the layout. */
+ * the same in every store; docs/internals/formats.md gives the layout. */
 #ifndef HK_STORE_ENTRY_H
 #define HK_STORE_ENTRY_H
 

@@ -111,7 +111,7 @@ static size_t read_entry(const char *path, unsigned char *out, size_t room) {
   return (size_t)size;
 }
 
-/* By docs/formats.md: the code is section 11, and the checksum ends the entry. */
+/* By docs/internals/formats.md: the code is section 11, and the checksum ends the entry. */
 static void spoil_code(unsigned char *entry, size_t size) {
   size_t at = 76, covered = size - 16;
   uint32_t head[2];

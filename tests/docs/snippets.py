@@ -1,4 +1,4 @@
-"""Builds and runs the code in the manual; docs/contributing.md gives the rules.
+"""Builds and runs the code in the manual; docs/internals/contributing.md gives the rules.
 
 Usage: snippets.py BUILD ROOT    from the repository's root; ROOT holds README.md and docs/.
 """

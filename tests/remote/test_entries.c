@@ -223,7 +223,7 @@ static void the_cap_holds_both_ways_and_pauses_nothing(void **state) {
   assert_downloads(f, 1, LIST("remote_max_bytes=1M"));
 }
 
-/* The fixture was made from docs/formats.md, by other code than the library's. */
+/* The fixture was made from docs/internals/formats.md, by other code than the library's. */
 static void a_value_of_format_1_is_read_and_written(void **state) {
   hk_text value = must_read(fixture_path("value-1.bin")), entry = {0};
   hk_text line = must_read(fixture_path("value-1.name"));

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Includes and calls point one way, as docs/architecture.md lays out, and each public header stands
-# alone.
+# Includes and calls point one way, as docs/internals/architecture.md lays out, and each public
+# header stands alone.
 # shellcheck source=tests/support/script.sh
 source tests/support/script.sh
 

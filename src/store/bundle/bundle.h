@@ -1,4 +1,5 @@
-/* A bundle: entries in one relocatable, read-only file. docs/formats.md gives the layout. */
+/* A bundle: entries in one relocatable, read-only file. docs/internals/formats.md gives the layout.
+ */
 #ifndef HK_STORE_BUNDLE_BUNDLE_H
 #define HK_STORE_BUNDLE_BUNDLE_H
 
@@ -14,7 +15,7 @@ hk_status hk_bundle_open(const char *path, hk_store **out);
 hk_status hk_bundle_open_trusted(const hk_settings *settings, const char *path, hk_store **out);
 
 /* Fails with HK_ERROR_IO if another user could have chosen the code in the bundle, which is open as
- * `fd`. docs/formats.md gives the rules. */
+ * `fd`. docs/internals/formats.md gives the rules. */
 hk_status hk_bundle_check_trust(int fd, const char *path);
 
 /* ---- The format, which the command's writer shares ---- */

@@ -1,4 +1,4 @@
-/* Leases as objects, on conditional writes. docs/formats.md has their text.
+/* Leases as objects, on conditional writes. docs/internals/formats.md has their text.
  *
  * If-None-Match creates a lease only where there is none. A bucket cannot expire one, so the
  * waiters judge that, in store/shared/lease_wait.c. Of those that find it expired, If-Match lets

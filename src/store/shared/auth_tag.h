@@ -1,4 +1,5 @@
-/* The `remote_key` setting, and the tags that are made with it. docs/formats.md has the bytes. */
+/* The `remote_key` setting, and the tags that are made with it. docs/internals/formats.md has the
+ * bytes. */
 #ifndef HK_STORE_SHARED_AUTH_TAG_H
 #define HK_STORE_SHARED_AUTH_TAG_H
 
