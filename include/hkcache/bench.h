@@ -11,7 +11,8 @@
  *   hk_bench_record(bench, "launch", instructions, 60);
  *   hk_bench_write(bench, "current.json");
  *
- * Threads may count at once, on one hk_bench too; its other functions need one thread at a time. */
+ * Several threads may count at once, even with one hk_bench. Only one thread at a time may call
+ * its other functions. */
 #ifndef HKCACHE_BENCH_H
 #define HKCACHE_BENCH_H
 
@@ -23,8 +24,10 @@
 extern "C" {
 #endif
 
-typedef struct hk_bench hk_bench; /* a counter, and the results recorded so far */
+/* An instruction counter, and the results that have been recorded with it. */
+typedef struct hk_bench hk_bench;
 
+/* The result of a call in this header. */
 typedef enum hk_bench_status {
   HK_BENCH_OK = 0,
   HK_BENCH_ERROR_INVALID = 1,     /* a bad argument */
@@ -34,43 +37,52 @@ typedef enum hk_bench_status {
   HK_BENCH_ERROR_NO_MEMORY = 5
 } hk_bench_status;
 
-/* The message of this thread's last failure, or "". Valid until its next one. */
+/* Returns the message of this thread's last failure, or "" if nothing has failed. The string is
+ * valid until this thread's next failure. */
 HK_BENCH_API const char *hk_bench_last_error(void);
 
 /* ---- Counting ---- */
 
-/* `counter` is one of
- *   "translate"  runs copies of your x86-64 code that count themselves: tens of millions a second
- *   "trap"       single-stepping with the x86-64 trap flag; borrows SIGTRAP while it counts
- *   "perf"       the processor's own counter, through perf_event; gives only totals
- *   "ptrace"     single-stepping by a child process
- *   "callgrind"  for a program that runs under `valgrind --tool=callgrind`; gives only totals
- *   "auto"       callgrind under Valgrind, and otherwise the first of these that works
- * or NULL for the value of HKCACHE_COUNTER, and "auto" where that is not set. */
+/* Creates a bench that counts with the method that `counter` names:
+ *
+ *   "translate"  runs copies of your x86-64 code that count their own instructions, and is fast
+ *   "trap"       single-steps with the x86-64 trap flag, and borrows SIGTRAP while it counts
+ *   "perf"       reads the processor's own counter through perf_event, and gives only totals
+ *   "ptrace"     single-steps from a child process
+ *   "callgrind"  serves a program under `valgrind --tool=callgrind`, and gives only totals
+ *   "auto"       picks callgrind under Valgrind, and otherwise the first of these that works
+ *
+ * NULL means the value of HKCACHE_COUNTER, or "auto" if that is not set. */
 HK_BENCH_API hk_bench_status hk_bench_create(const char *counter, hk_bench **out);
-/* Does nothing for NULL. */
+/* Frees a bench and its results. Does nothing for NULL. */
 HK_BENCH_API void hk_bench_destroy(hk_bench *bench);
-/* The counter in use, never "auto"; "" for NULL. Valid for good. */
+/* Returns the name of the counter in use, which is never "auto", or "" for NULL. The string is
+ * never freed. */
 HK_BENCH_API const char *hk_bench_counter(const hk_bench *bench);
 
-/* Leaves shared objects out of later counts, with all that they call. `patterns` are file names,
- * separated by commas, with the wildcards of a shell: "libcuda.so*,libOpenCL.so*". A bench starts
- * with those of HKCACHE_BENCH_EXCLUDE. A counter that gives only totals cannot do this. */
+/* Leaves shared objects out of later counts, together with all that they call. `patterns` holds
+ * file names with shell wildcards, separated by commas, such as "libcuda.so*,libOpenCL.so*". A new
+ * bench starts with the patterns in HKCACHE_BENCH_EXCLUDE. A counter that gives only totals cannot
+ * leave anything out. */
 HK_BENCH_API hk_bench_status hk_bench_exclude(hk_bench *bench, const char *patterns);
 
-/* Does the work `iterations` times. The work may vary, and may keep state between calls. */
+/* Your function that does the work `iterations` times. The work may vary between iterations, and
+ * may keep state between calls. */
 typedef void hk_bench_loop_fn(void *user, size_t iterations);
 
-/* The mean instructions of an iteration of `loop`, less the same for `empty`: that loop without the
- * work, or NULL to subtract nothing. Each is called seven times on the calling thread, first
- * uncounted, with lengths of 1 to `iterations` + 1. First-call costs and fixed costs around the
- * iterations are left out, as are other threads and the kernel. Work that comes only now and then
- * is counted in full; make `iterations` at least its period. */
+/* Gives the mean number of instructions in one iteration of `loop`, minus the same for `empty`.
+ * `empty` is the same loop without the work, such as hk_bench_empty_loop, or NULL to subtract
+ * nothing.
+ *
+ * Each of the two is called seven times on the calling thread, with lengths from 1 to `iterations`
+ * + 1. The first call is not counted. The count leaves out the costs of a first call, fixed costs
+ * around the iterations, other threads and the operating system. Work that happens only now and
+ * then is counted in full, so make `iterations` at least its period. */
 HK_BENCH_API hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop_fn *loop,
                                             hk_bench_loop_fn *empty, void *user, size_t iterations,
                                             double *out);
 
-/* ---- Counting a loop that is no function of its own ----
+/* ---- Counting a loop that is not a function of its own ----
  *
  *   hk_bench_begin(bench, 100, &session);
  *   for (size_t length; (length = hk_bench_advance(session)) != 0;)
@@ -78,34 +90,44 @@ HK_BENCH_API hk_bench_status hk_bench_count(const hk_bench *bench, hk_bench_loop
  *       step();
  *   hk_bench_end(session, &figures); */
 
-typedef struct hk_bench_session hk_bench_session; /* the runs of one loop, on one thread */
+/* The count of one loop, on one thread. It consists of several runs of the loop. */
+typedef struct hk_bench_session hk_bench_session;
 
+/* The value of a figure that the counter cannot measure. */
 #define HK_BENCH_UNKNOWN (-1.0)
 
-/* For one iteration. All but `instructions` may be HK_BENCH_UNKNOWN. */
+/* The figures for one iteration. Any of them but `instructions` may be HK_BENCH_UNKNOWN. */
 typedef struct hk_bench_figures {
   size_t struct_size;
-  double instructions; /* the mean; a `rep` instruction is one */
+  double instructions; /* the mean; a `rep` instruction counts as one */
   double rep_bytes;    /* the mean of the bytes that `rep` instructions go through */
-  double least, most;  /* the instructions of the cheapest and of the dearest iteration */
+  double least, most;  /* the instructions of the shortest and of the longest iteration */
 } hk_bench_figures;
 
+/* Begins a session. `iterations` is as for hk_bench_count. A thread can have only one session at a
+ * time. */
 HK_BENCH_API hk_bench_status hk_bench_begin(const hk_bench *bench, size_t iterations,
                                             hk_bench_session **out);
-/* Ends a run and starts the next, and returns its iterations: 0 after the last, or a failure. */
+/* Ends one run of the loop and starts the next. Returns the number of iterations to run, or 0 after
+ * the last run or a failure. */
 HK_BENCH_API size_t hk_bench_advance(hk_bench_session *session);
-/* Frees the session, even if it fails. Set `out->struct_size` first. */
+/* Fills `out` with the figures, or returns the failure of the session. It frees the session in
+ * either case. Set `out->struct_size` first. */
 HK_BENCH_API hk_bench_status hk_bench_end(hk_bench_session *session, hk_bench_figures *out);
 
-/* ---- Keeping the optimiser from changing what is counted. These emit no instruction. ---- */
+/* ---- Keeping the optimiser from changing what is counted ----
+ *
+ * The two macros emit no instruction. */
 
-/* Has an integer or pointer computed, although nothing uses it. */
+/* Makes the compiler compute an integer or pointer, even though nothing uses it. */
 #define HK_BENCH_KEEP(value) __asm__ __volatile__("" : : "r"(value))
-/* Hides an integer or pointer variable's value, so work on it is neither folded nor hoisted. */
+/* Hides the value of an integer or pointer variable from the compiler, so that work on it is
+ * neither folded into a constant nor moved out of the loop. */
 #define HK_BENCH_HIDE(variable) __asm__ __volatile__("" : "+r"(variable))
 
-/* i + 1. A loop that advances with it is neither removed nor unrolled (short of gcc's
- * -funroll-loops), so going round costs the same in it as in its empty twin. */
+/* Returns `i` + 1. The compiler neither removes nor unrolls a loop that advances with this
+ * function, unless gcc is given -funroll-loops. The loop's own instructions are therefore the same
+ * as those of the empty loop. */
 static inline __attribute__((always_inline, unused)) size_t hk_bench_next(size_t i) {
   i++;
 #ifdef __clang__
@@ -116,7 +138,8 @@ static inline __attribute__((always_inline, unused)) size_t hk_bench_next(size_t
   return i;
 }
 
-/* Defined here so that your compiler and flags build it, as they do your loop. */
+/* A loop that does nothing, to pass as the `empty` of hk_bench_count. It is defined in the header
+ * so that your compiler and flags build it, as they do your own loop. */
 static inline __attribute__((unused)) void hk_bench_empty_loop(void *user, size_t iterations) {
   (void)user;
   for (size_t i = 0; i < iterations; i = hk_bench_next(i)) {
@@ -125,20 +148,25 @@ static inline __attribute__((unused)) void hk_bench_empty_loop(void *user, size_
 
 /* ---- Results ---- */
 
+/* The `budget` of a result that has none. */
 #define HK_BENCH_NO_BUDGET (-1.0)
 
-/* Adds a result under a new name. `hkcache gate` fails when `instructions` is above `budget`.
- * Pass a count as this bench gave it, and the result also has that count's bytes, spread, shared
- * objects and functions. Record equal counts in the order of their counting. */
+/* Adds a result under a name that is not in use yet. `hkcache gate` fails if `instructions` is
+ * above `budget`.
+ *
+ * If you pass a count exactly as this bench gave it, the result also gets that count's details: its
+ * `rep` bytes, spread, shared objects and functions. The details are found by the count's value, so
+ * record equal counts in the order in which you counted them. */
 HK_BENCH_API hk_bench_status hk_bench_record(hk_bench *bench, const char *name, double instructions,
                                              double budget);
-/* Adds the results of a file from hk_bench_write, such as another process's. */
+/* Adds the results in a file that hk_bench_write has written, for example in another process. */
 HK_BENCH_API hk_bench_status hk_bench_read(hk_bench *bench, const char *path);
-/* Sets a fact about the run in the file's "context". The facts "compiler", "libc" and
- * "architecture" are found without this, and it overrides them. */
+/* Sets a fact about the run in the "context" object of the file. The library finds the facts
+ * "compiler", "libc" and "architecture" by itself, and this call can override them. */
 HK_BENCH_API hk_bench_status hk_bench_describe(hk_bench *bench, const char *key, const char *value);
-/* Writes all results as JSON in Google Benchmark's layout. Equal results give equal files.
- * Functions are named now, from the files of the program and its shared objects. */
+/* Writes all results as JSON in Google Benchmark's layout. Equal results give equal files. The
+ * names of functions are read during this call, from the files of the program and its shared
+ * objects. */
 HK_BENCH_API hk_bench_status hk_bench_write(const hk_bench *bench, const char *path);
 
 #ifdef __cplusplus

@@ -1,9 +1,9 @@
-/* For callers in other languages: every call that can fail, with its error as an output.
+/* For callers in other languages: each call that can fail, with its error as an output.
  *
- * hk_last_error() belongs to a thread, and in Go or Julia the next call may run on another. Each
- * hk_ffi_NAME below is hk_NAME with one more argument. If that is not NULL, it gets NULL on success
- * and otherwise an error that the caller frees. All other functions cannot fail, or, like
- * hk_output_code, pass their failure on to the lookup. docs/ffi.md has the numbers and layouts. */
+ * hk_last_error belongs to a thread, and in Go or Julia your next call may run on another thread.
+ * Each `hk_ffi_NAME` is therefore `hk_NAME` with one more argument, `out_error`. Unless that is
+ * NULL, it receives NULL on success, and otherwise an error that you must free. The functions that
+ * have no such twin cannot fail, or pass their failure on to the lookup as hk_output_code does. */
 #ifndef HKCACHE_FFI_H
 #define HKCACHE_FFI_H
 
@@ -21,21 +21,25 @@
 extern "C" {
 #endif
 
+/* The message and the driver's code of one failure. */
 typedef struct hk_error hk_error;
 
-/* Valid until the error is freed; "" for NULL. */
+/* Returns the message, or "" for NULL. The string is valid until the error is freed. */
 HK_API const char *hk_error_message(const hk_error *error);
-/* As hk_last_driver_code; 0 for NULL. */
+/* Returns the driver's code, as hk_last_driver_code does, or 0 for NULL. */
 HK_API int hk_error_driver_code(const hk_error *error);
-/* Any thread may free it. Does nothing for NULL. */
+/* Frees an error, on any thread. Does nothing for NULL. */
 HK_API void hk_error_free(hk_error *error);
 
-/* hk_cursor_finish and hk_kernel_cast, as statuses. */
+/* ---- The twins ---- */
+
+/* These two return a status, where hk_cursor_finish and hk_kernel_cast return a pointer. */
 HK_API hk_status hk_ffi_cursor_finish(hk_cursor *cursor, hk_define_fn *define, void *user,
                                       hk_def **out, hk_error **out_error);
 HK_API hk_status hk_ffi_kernel_cast(hk_kernel *kernel, const hk_param *params, size_t count,
                                     hk_error **out_error);
 
+/* These differ from their twins only in `out_error`. */
 HK_API hk_status hk_ffi_cache_create(const char *const *settings, hk_cache **out,
                                      hk_error **out_error);
 HK_API hk_status hk_ffi_cache_refresh(hk_cache *cache, hk_error **out_error);

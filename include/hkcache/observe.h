@@ -1,5 +1,8 @@
-/* Watching a cache from inside the program: an event for each miss, and its counters as text.
- * `hkcache profile` and the settings `trace`, `miss_log` and `metrics` need no code. */
+/* Watches a cache from inside the program, through an event for each miss and the counters as text.
+ * The command `hkcache profile` and the settings `trace`, `miss_log` and `metrics` do this without
+ * any code.
+ *
+ * Later releases may add values to the enums of this header. */
 #ifndef HKCACHE_OBSERVE_H
 #define HKCACHE_OBSERVE_H
 
@@ -9,18 +12,17 @@
 extern "C" {
 #endif
 
-/* Later releases may add values to these three enums. */
-
+/* What caused an event. */
 typedef enum hk_event_kind {
   HK_EVENT_MISS = 1,    /* a lookup found no handle */
   HK_EVENT_RELOAD = 2,  /* a handle was used after its module had been evicted */
   HK_EVENT_PREPARE = 3, /* hk_def_compile or a warm-up fetched or compiled code */
-  HK_EVENT_REFRESH = 4  /* hk_cache_refresh did so */
+  HK_EVENT_REFRESH = 4  /* hk_cache_refresh fetched or compiled code */
 } hk_event_kind;
 
 /* Where the code came from. */
 typedef enum hk_tier {
-  HK_TIER_NONE = 0,   /* nowhere: it failed before */
+  HK_TIER_NONE = 0,   /* nowhere: the request failed without a compile */
   HK_TIER_LOADED = 1, /* the module was loaded already, or by another thread meanwhile */
   HK_TIER_MEMORY = 2,
   HK_TIER_DISK = 3,
@@ -29,7 +31,8 @@ typedef enum hk_tier {
   HK_TIER_COMPILER = 6
 } hk_tier;
 
-/* How the request differs from the nearest one that is known, in memory or in a store. */
+/* Why the cache missed: how the request differs from the most similar one that is known, in memory
+ * or in a store. */
 typedef enum hk_reason {
   HK_REASON_FIRST_USE = 0,
   HK_REASON_FLAG = 1,
@@ -46,12 +49,14 @@ typedef enum hk_reason {
   HK_REASON_FAILED_BEFORE = 12
 } hk_reason;
 
-/* The last word or words of the enumerator in lower case, such as "new_context"; "" if unknown. */
+/* Returns the name of a kind of event, such as "miss", or "" for an unknown value. */
 HK_API const char *hk_event_kind_name(hk_event_kind kind);
+/* Returns the name of a tier, such as "disk", or "" for an unknown value. */
 HK_API const char *hk_tier_name(hk_tier tier);
+/* Returns the name of a reason, such as "new_context", or "" for an unknown value. */
 HK_API const char *hk_reason_name(hk_reason reason);
 
-/* It and its strings are valid during the call. */
+/* Describes one event. The struct and its strings are valid only during the listener's call. */
 typedef struct hk_event {
   size_t struct_size;
   hk_event_kind kind;
@@ -59,24 +64,26 @@ typedef struct hk_event {
   hk_tier tier;
   hk_reason reason;
   const char *detail; /* the reason in words, such as "flag changed from -DN=1 to -DN=2" */
-  const char *kernel;
+  const char *kernel; /* the kernel's name */
   hk_target *target;
   const char *const *flags;
   size_t flag_count;
   uint64_t total_ns, compile_ns, load_ns;
 } hk_event;
 
-/* Runs on the thread that missed, perhaps on several at once, with no lock of the library held. It
- * may look up and launch, and is not told of its own misses. A refresh inside a refresh's own event
- * fails with HK_ERROR_INVALID. */
+/* A listener is your function that receives events. It runs on the thread that missed, so it may
+ * run on several threads at once. The library holds no lock meanwhile.
+ *
+ * A listener may look up and launch kernels, and is not told of the misses that it causes. If it
+ * calls hk_cache_refresh during an event of a refresh, that call fails with HK_ERROR_INVALID. */
 typedef void hk_event_fn(void *user, const hk_event *event);
 
-/* Replaces the cache's listener; NULL removes it. Calls that have begun may outlast this one.
- * Hits and launches stay as fast as without. */
+/* Sets the cache's listener, or removes it if `listener` is NULL. Calls of the old listener that
+ * have begun may still be running when this returns. A listener does not slow hits or launches. */
 HK_API hk_status hk_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user);
 
-/* The cache's counters in Prometheus's text format. Fills `buffer` and returns the full length, as
- * snprintf does. */
+/* Writes the cache's counters in Prometheus's text format. Fills `buffer` and returns the full
+ * length, as snprintf does. */
 HK_API size_t hk_cache_metrics(hk_cache *cache, char *buffer, size_t size);
 
 #ifdef __cplusplus

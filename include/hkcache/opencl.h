@@ -1,5 +1,5 @@
-/* The caller's OpenCL contexts, and the parameters and launches that only OpenCL has. Needs no
- * OpenCL header. */
+/* Targets on your own OpenCL contexts, and the parameters and launch features that only OpenCL has.
+ * This header needs none of the OpenCL headers. */
 #ifndef HKCACHE_OPENCL_H
 #define HKCACHE_OPENCL_H
 
@@ -12,35 +12,44 @@ extern "C" {
 struct _cl_context;   /* what a cl_context points at */
 struct _cl_device_id; /* what a cl_device_id points at */
 
-/* Like hk_target_open, on one device of `context`, which the target retains until it is closed.
- * The context's queues for that device go into hk_launch_config.stream. */
+/* Opens a target on one device of your own cl_context. The target retains the context until it is
+ * closed. Launches on the target may use any queue of that context and device as their `stream`. */
 HK_API hk_status hk_target_adopt_opencl(hk_cache *cache, struct _cl_context *context,
                                         struct _cl_device_id *device, hk_target **out);
 
-/* Parameter types, for HK_KERNEL and HK_PARAM. Each has a kind of its own. */
+/* ---- Parameter types ----
+ *
+ * Use these types in HK_KERNEL and HK_PARAM, and pass values of them as the arguments. */
 
 struct _cl_mem;
 struct _cl_sampler;
 
+/* The argument for a `__local` pointer: the number of bytes that each work-group gets. */
 typedef struct hk_opencl_local {
   size_t bytes;
 } hk_opencl_local;
 
+/* The argument for a pointer into shared virtual memory. */
 typedef struct hk_opencl_svm {
   void *pointer;
 } hk_opencl_svm;
 
+/* The argument for an image, which is a cl_mem. */
 typedef struct hk_opencl_image {
   struct _cl_mem *image;
 } hk_opencl_image;
 
+/* The argument for a sampler, which is a cl_sampler. */
 typedef struct hk_opencl_sampler {
   struct _cl_sampler *sampler;
 } hk_opencl_sampler;
 
+/* ---- Launch extensions ---- */
+
 struct _cl_event;
 
-/* For hk_launch_config.extension. */
+/* An extension for an hk_launch_config, which gives the global offset and the events that
+ * clEnqueueNDRangeKernel takes. */
 typedef struct hk_opencl_enqueue {
   uint32_t type, size; /* HK_EXTENSION_OPENCL_ENQUEUE, sizeof(hk_opencl_enqueue) */
   const void *next;
@@ -52,7 +61,7 @@ typedef struct hk_opencl_enqueue {
   struct _cl_event **out_event;
 } hk_opencl_enqueue;
 
-/* For hk_launch_config.extension. */
+/* An extension for an hk_launch_config, which gives the exact global size. */
 typedef struct hk_opencl_range {
   uint32_t type, size; /* HK_EXTENSION_OPENCL_RANGE, sizeof(hk_opencl_range) */
   const void *next;

@@ -1,9 +1,4 @@
-/* Constant initialisers that describe types. Include <hkcache/hk.h> to get them.
- *
- *   HK_PARAM(type)                an hk_param
- *   HK_MEMBER_OF(type, name)         an hk_member, for a member of the struct `type`, such as
- * `at.x` HK_ARRAY_MEMBER_OF(type, name)   the same for a member that is an array of one dimension
- */
+/* Constant initialisers that describe C and C++ types. <hkcache/hk.h> includes this file. */
 #include <hkcache/hk.h> /* outside the guard, as it includes this file in turn */
 
 #ifndef HKCACHE_PARAM_H
@@ -184,6 +179,7 @@ constexpr hk_param param(const char *spelling) {
 } // namespace hk_detail
 }
 
+/* Initialises an hk_param that describes a type, as in `hk_param p = HK_PARAM(const float *)`. */
 #define HK_PARAM(...) hk_detail::param<std::remove_cv_t<__VA_ARGS__>>(#__VA_ARGS__)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `type` is a type */
@@ -281,7 +277,10 @@ constexpr hk_param param(const char *spelling) {
 
 #define HK_MEMBERS_(value, offset, count)                                                          \
   { HK_KIND_OF_VALUE_(value), sizeof(value), offset, count }
+/* Initialises an hk_member for the member `name` of the struct `type`. The member may be nested, as
+ * in `HK_MEMBER_OF(body, at.x)`. */
 #define HK_MEMBER_OF(type, name) HK_MEMBERS_(HK_SELECT_(type, name), offsetof(type, name), 1)
+/* Does the same as HK_MEMBER_OF for a member that is an array of one dimension. */
 #define HK_ARRAY_MEMBER_OF(type, name)                                                             \
   HK_MEMBERS_(HK_SELECT_(type, name)[0], offsetof(type, name),                                     \
               sizeof(HK_SELECT_(type, name)) / sizeof(HK_SELECT_(type, name)[0]))

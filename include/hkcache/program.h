@@ -1,7 +1,9 @@
-/* Programs: compile a source first, and ask for its kernels by name later.
+/* A program is a source whose kernels you ask for by name later. The compiler supplies their names
+ * and signatures, so you need not declare them.
  *
- * A program's plain kernels share one compile, one stored entry and one module on each target. A
- * name expression, such as "sum<int, 128>", gets a compile and a module of its own. */
+ * The plain kernels of a program are those that have an ordinary name. On each target they share
+ * one compile, one stored entry and one module. An instance of a CUDA template, such as "sum<int,
+ * 128>", gets a compile and a module of its own. */
 #ifndef HKCACHE_PROGRAM_H
 #define HKCACHE_PROGRAM_H
 
@@ -11,45 +13,56 @@
 extern "C" {
 #endif
 
+/* A source, and the definitions that have been asked of it. */
 typedef struct hk_program hk_program;
 
-/* Copies the source, and compiles nothing yet. */
+/* Creates a program. It copies the source, and compiles nothing yet. */
 HK_API hk_status hk_program_create(const hk_source *source, hk_program **out);
-/* Frees the program with its definitions and their handles, so it must follow all uses of them. A
- * definition that was retained stays valid until it is released too. Does nothing for NULL. */
+/* Frees a program with its definitions and their handles, so no thread may use them during or after
+ * the call. A definition on which you have called hk_def_retain stays valid until you release it
+ * too. Does nothing for NULL. */
 HK_API void hk_program_release(hk_program *program);
 
-/* The definition is the program's, and has an inferred signature. One name always gives one
- * pointer. If the source lacks the name, the lookup fails and lists the names that it has. */
+/* Gives the definition of the kernel `name`, with the parameters that the compiler finds. The
+ * program owns the definition, and the same name always gives the same pointer. If the source has
+ * no such kernel, a lookup of the definition fails, and its message lists the kernels that
+ * exist. */
 HK_API hk_status hk_program_def(hk_program *program, const char *name, hk_def **out);
-/* The same with declared parameters, which each lookup checks. Equal declarations give one pointer.
- */
+/* Does the same as hk_program_def, but with declared parameters, which the lookup checks against
+ * the code. Equal declarations give the same pointer. */
 HK_API hk_status hk_program_declare(hk_program *program, const hk_entry *entry, hk_def **out);
 
-/* The names of the plain kernels, in strcmp's order. It compiles if need be, also on a target that
- * only compiles. The names last as long as the program. */
+/* Lists the names of the plain kernels, sorted as by strcmp. It compiles the source if that is
+ * needed, and also works on a target that only compiles. The names are valid until the program is
+ * released. */
 HK_API hk_status hk_program_kernels(hk_program *program, hk_target *target,
                                     const hk_options *options, const char *const **out_names,
                                     size_t *out_count);
 
-/* As hk_kernel_signature and hk_kernel_layout, for any definition. They load nothing, and so work
- * on a target that only compiles. The pointers are valid until the definition is released. */
+/* Gives the parameters of any definition, as hk_kernel_signature does for a handle. It loads
+ * nothing, so it works on a target that only compiles. The result is valid until the definition is
+ * freed. */
 HK_API hk_status hk_def_signature(hk_def *def, hk_target *target, const hk_options *options,
                                   const hk_param **out_params, size_t *out_count);
+/* Gives the layout of parameter `index` of any definition, as hk_kernel_layout does for a handle.
+ * It loads nothing, so it works on a target that only compiles. The result is valid until the
+ * definition is freed. */
 HK_API hk_status hk_def_layout(hk_def *def, hk_target *target, const hk_options *options,
                                size_t index, hk_layout *out);
 
-/* One argument of hk_launch_checked. HK_ARG(variable) initialises one. */
+/* One argument of hk_launch_checked: the address of its value, and the value's size. */
 typedef struct hk_arg {
   const void *value;
   size_t size;
 } hk_arg;
 
+/* Initialises an hk_arg from a variable, as in `hk_arg args[] = {HK_ARG(n), HK_ARG(x)}`. */
 #define HK_ARG(variable)                                                                           \
   { &(variable), sizeof(__typeof__(variable)) }
 
-/* hk_launch for a kernel whose signature is inferred. It launches nothing, and answers
- * HK_ERROR_SIGNATURE, unless the number of arguments and the size of each are the kernel's. */
+/* Launches as hk_launch does, but first checks that the number of arguments and the size of each
+ * are the kernel's. If they are not, it launches nothing and returns HK_ERROR_SIGNATURE. Use it for
+ * a kernel whose parameters you have not declared. */
 HK_API hk_status hk_launch_checked(hk_kernel *kernel, const hk_launch_config *config,
                                    const hk_arg *args, size_t count);
 

@@ -1,18 +1,15 @@
-/* Typed handles for C11 and C++17, with 0 to 48 parameters. Include <hkcache/hk.h> to get them.
+/* Typed kernels for C11 and C++17, whose launches the compiler checks like any other call.
+ * <hkcache/hk.h> includes this file. Declare a kernel at file scope with HK_KERNEL:
  *
  *   HK_KERNEL(saxpy, saxpy_text, (int32_t, n), (float, a), (const float *, x), (float *, y));
  *
- * at file scope defines, all static:
+ * That line defines a type and four static functions:
  *
  *   typedef struct { hk_kernel *handle; } saxpy_kernel;
- *   hk_def      *saxpy_def(void);                                  NULL on failure; never freed
- *   saxpy_kernel saxpy_lookup(hk_target *, const hk_options *);    .handle is NULL on failure
- *   saxpy_kernel saxpy_cast(hk_kernel *);                          NULL if the types do not fit
+ *   saxpy_kernel saxpy_lookup(hk_target *, const hk_options *);  // .handle is NULL on failure
  *   hk_status    saxpy_launch(saxpy_kernel, const hk_launch_config *, int32_t n, float a, ...);
- *
- * Kernels with equal source share one compile and one module, and so their global variables.
- * HK_KERNEL_FROM(name, source, params...) takes a `const hk_source *`, as for a file or headers.
- * HK_SIGNATURE(name, params...) defines only the type, the cast and the launcher. */
+ *   saxpy_kernel saxpy_cast(hk_kernel *);  // .handle is NULL if the types do not fit
+ *   hk_def      *saxpy_def(void);          // NULL on failure; never freed */
 #ifndef HKCACHE_TYPED_H
 #define HKCACHE_TYPED_H
 
@@ -24,10 +21,14 @@
 extern "C" {
 #endif
 
-/* Returns `kernel` if arguments of these types fit it; otherwise NULL, as a failed lookup does. */
+/* Checks that arguments of these types fit a handle. It returns `kernel` if they do. Otherwise it
+ * returns NULL and leaves a message, as a failed lookup does. */
 HK_API hk_kernel *hk_kernel_cast(hk_kernel *kernel, const hk_param *params, size_t count);
 
-/* ---- What the macros expand to. Programs need none of it by name. ---- */
+/* ---- What the macros expand to ----
+ *
+ * A call site remembers the handles that one HK_KERNEL has looked up. Programs need none of this
+ * section by name. */
 
 /* The first bytes of every handle. `target` becomes HK_SITE_VACANT when the target goes stale. */
 typedef struct hk_site_key {
@@ -35,31 +36,41 @@ typedef struct hk_site_key {
   const hk_options *options;
 } hk_site_key;
 
+/* A value of `target` that no lookup matches. */
 #define HK_SITE_VACANT 1
 
-/* A two-way call-site cache. It needs no lock, because the handles it points at are never freed. */
+/* A call site with two places for handles, which are called ways. It needs no lock, because the
+ * handles that it points at are never freed. */
 typedef struct hk_site {
   const hk_site_key *ways[2];
   hk_def *def;
 } hk_site;
 
-/* A site with a third way for any further keys, which is chosen by the bits of the key. `slots`
- * begins as `ways` and `mask` as 0. Later they are those of a table that the definition owns. */
+/* A call site with a third way for any further handles, which is a slot that the bits of the target
+ * and the options choose. `slots` begins as `ways`, and `mask` as 0. Later they describe a table
+ * that the definition owns. */
 typedef struct hk_wide_site {
   hk_site site;
   const hk_site_key *const *slots;
   uintptr_t mask; /* of a slot's offset in bytes */
 } hk_wide_site;
 
+/* Makes the site's definition from a text, and returns it, or NULL on failure. The definition is
+ * never freed. */
 HK_API hk_def *hk_site_define(hk_site *site, const char *text, const hk_entry *entry);
+/* Does the same as hk_site_define for an hk_source. */
 HK_API hk_def *hk_site_define_from(hk_site *site, const hk_source *source, const hk_entry *entry);
+/* Looks up the site's definition, and remembers the handle if a way is vacant. */
 HK_API hk_kernel *hk_site_lookup(hk_site *site, hk_target *target, const hk_options *options);
+/* Does the same as hk_site_lookup for an hk_wide_site. */
 HK_API hk_kernel *hk_wide_site_lookup(hk_wide_site *wide, hk_target *target,
                                       const hk_options *options);
-/* hk_kernel_cast for `params` that never change. `digest` belongs to them, and begins as 0. */
+/* Does the same as hk_kernel_cast, for `params` that never change. `digest` begins as 0, and must
+ * always be passed with the same `params`. */
 HK_API hk_kernel *hk_site_cast(hk_kernel *kernel, const hk_param *params, size_t count,
                                uint64_t *digest);
-/* hk_launch for a caller that guarantees one valid pointer in `args` for each parameter. */
+/* Does the same as hk_launch, for a caller that guarantees one valid pointer in `args` for each
+ * parameter. */
 HK_API hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *config,
                                 void *const *args);
 
@@ -170,8 +181,18 @@ hk_site_slot_(const hk_wide_site *wide, hk_target *target, const hk_options *opt
 
 #define HK_APPLY_(macro, ...) macro(__VA_ARGS__)
 
+/* ---- Declaring a typed kernel ---- */
+
+/* Defines only the handle type, the cast and the launch function that HK_KERNEL would, for a kernel
+ * whose source is made at run time. The arguments are the name and then a `(type, name)` pair for
+ * each parameter. */
 #define HK_SIGNATURE(...) HK_APPLY_(HK_SIGNATURE_, HK_FIRST_(__VA_ARGS__), __VA_ARGS__)
+/* Declares a kernel from its name, its source text and a `(type, name)` pair for each of 0 to 48
+ * parameters. The start of <hkcache/typed.h> shows what it defines. Kernels with equal source share
+ * one compile and one module, and so they share their global variables. */
 #define HK_KERNEL(name, ...) HK_KERNEL_(hk_site_define, name, __VA_ARGS__)
+/* Does the same as HK_KERNEL, with a `const hk_source *` in place of the text. Use it for a kernel
+ * that comes from a file or has headers in memory. */
 #define HK_KERNEL_FROM(name, ...) HK_KERNEL_(hk_site_define_from, name, __VA_ARGS__)
 
 #endif
