@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pages import anchors, links, pages, prose
+from pages import REFERENCE, anchors, links, pages, prose
 
 BUILD, ROOT = (Path(argument).resolve() for argument in sys.argv[1:])
 MANUAL = "\n".join(page.read_text() for page in pages(ROOT))
@@ -64,9 +64,10 @@ def library_gaps() -> Iterator[str]:
 
     libraries = [BUILD / "lib/libhkcache.so", BUILD / "lib/libhkcache-bench.so"]
     exported = find(r" [TiW] (hk_\w+)", output("nm", "-D", "--defined-only", *libraries))
-    # Each hk_ffi_NAME mirrors hk_NAME, so the manual need only describe the latter.
+    prototypes = find(r"^\w[\w *]*\b(hk_\w+)\(.*[,;]$", (ROOT / REFERENCE).read_text())
+    yield from absent(exported, " ".join(prototypes), "reference.md")
+    # Each hk_ffi_NAME mirrors hk_NAME, so the man page need only describe the latter.
     functions = sorted({name.replace("hk_ffi_", "hk_") for name in exported})
-    yield from absent(functions, MANUAL, "the manual")
     yield from absent(functions, tags, "hkcache(3)")
 
     example = find(r"(?s)^\.SH EXAMPLES\n.*?^\.EX\n(.*?)^\.EE", man(3))[0].replace(r"\e", "\\")
@@ -78,7 +79,8 @@ def invented_names() -> Iterator[str]:
     pattern = r"\b(hk|HK)_[A-Za-z0-9_]*"
     folders = ["include", "src", "tools", "bench", "tests", "Makefile"]
     known = set(output("grep", "-rIohE", "--exclude=test_docs.sh", pattern, *folders).split())
-    for name in find(r"\b(?:hk|HK)_\w+", MANUAL + man(1) + man(3)):
+    # An anchor, as in #hk_member_of, is a name in lower case.
+    for name in find(r"(?<!#)\b(?:hk|HK)_\w+", MANUAL + man(1) + man(3)):
         if name not in known and not name.endswith(("_", "_NAME")) and name != "hk_noun_verb":
             yield f"{name} is documented, but does not exist"
 

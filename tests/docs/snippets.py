@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pages import Block, blocks, pages
+from pages import REFERENCE, Block, blocks, pages
 
 BUILD, ROOT = (Path(argument).resolve() for argument in sys.argv[1:])
 FLAGS = shlex.split((BUILD / "flags").read_text().split("|")[0])
@@ -176,6 +176,8 @@ def test_program(program: Block, consoles: list[Block]) -> bool:
 def main() -> int:
     passed = True
     for page in pages(ROOT):
+        if page == ROOT / REFERENCE:  # Its blocks are copies of the headers' declarations.
+            continue
         found = blocks(ROOT, page)
         for i, block in enumerate(found):
             if is_program(block):

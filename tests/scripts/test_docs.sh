@@ -11,6 +11,23 @@ links_and_names_agree_with_the_product() {
   audit .
 }
 
+the_reference_is_up_to_date() {
+  needs python3
+  tools/reference.py check
+}
+
+# the_reference_notices MESSAGE EDIT: after this edit of batch.h by sed, the check fails and says so.
+the_reference_notices() {
+  needs python3
+  local copy
+  copy=$(mktemp -d -p "$scratch")
+  cp -r --parents include docs/reference.md tools/reference.py "$copy"
+  cd "$copy"
+  sed -i "$2" include/hkcache/batch.h
+  fails tools/reference.py check >out 2>&1
+  grep "$1" out
+}
+
 the_man_pages_render_without_warnings() {
   needs groff
   [[ -z $(groff -man -ww -z -Tutf8 docs/man/hkcache.1 2>&1) ]]
@@ -54,7 +71,7 @@ the_audit_finds_planted_faults() {
   fails audit "$copy" >"$scratch/faults"
   for fault in 'link to nowhere.md' 'link to cuda.md#nowhere' 'table lacks docs/new.md' \
     'hk_invented is documented' 'settings.md lacks '{max_idle,PROBES} \
-    'the manual lacks '{hk_cache_thaw,--older-than} 'is not examples/first.c' \
+    'reference.md lacks hk_cache_thaw' 'the manual lacks --older-than' 'is not examples/first.c' \
     'hkcache(3) lacks '{max_idle,HK_STAT_PROBES,hk_cache_thaw} 'hkcache(1) lacks clear' \
     'hkcache(1) for gate lacks --markdown' 'the completion lacks doctor' \
     'for verify '{'lacks --remove','invents --delete'}; do
@@ -77,6 +94,10 @@ wrong_code_and_wrong_output_fail() {
 }
 
 check links_and_names_agree_with_the_product
+check the_reference_is_up_to_date
+check the_reference_notices '^+.*uint64_t lane' 's/uint32_t lane/uint64_t lane/'
+check the_reference_notices '^+Ends a batch' 's/Frees a batch/Ends a batch/'
+check the_reference_notices 'hk_new has no comment$' 's/^HK_API void hk_batch_destroy.*/&\n\nHK_API void hk_new(void);/'
 check the_man_pages_render_without_warnings
 check the_completion_knows_values_and_files
 check the_audit_finds_planted_faults
