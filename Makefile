@@ -2,7 +2,7 @@
 # make demo      build and run the example on the best target present
 # make test      build and run the tests
 # make install   into $(DESTDIR)$(PREFIX)
-# docs/building.md lists every target and switch.
+# docs/internals/building.md lists every target and switch.
 
 version_part = $(shell sed -n 's/^.define HK_VERSION_$(1) //p' include/hkcache/version.h)
 SOVERSION := $(call version_part,MAJOR)

@@ -35,7 +35,7 @@ class MakeHook(BuildHookInterface):  # type: ignore[misc]
         if subprocess.run([*make, f"-j{len(os.sched_getaffinity(0))}", "python"]).returncode:
             raise RuntimeError(
                 "hkcache did not build. On Debian and Ubuntu, `make deps NEEDS=demo` and the "
-                "package python3-dev give it what it needs; docs/building.md lists the rest."
+                "package python3-dev give it what it needs; docs/installing.md lists the rest."
             )
         shown = subprocess.check_output([*make, "-s", "show-PYTHON_EXTENSION"], text=True)
         extension = ROOT / shown.strip()
