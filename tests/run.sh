@@ -18,6 +18,9 @@ trap 'rm -rf "$scratch"' EXIT
 unset "${!HKCACHE_@}"
 export POCL_CACHE_DIR=$scratch/pocl CUDA_CACHE_PATH=$scratch/cuda
 export PYTHONPATH=$HK_TEST_BUILD/python${PYTHONPATH:+:$PYTHONPATH}
+# Up to gcc 13, the leak checker guesses the bounds of a dlopened library's thread-locals from their
+# address, and now and then crashes at exit on a wrong guess. It finds them without the guess too.
+export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 export LSAN_OPTIONS=suppressions=$PWD/tests/support/leaks.supp:print_suppressions=0
 export TSAN_OPTIONS=suppressions=$PWD/tests/support/races.supp
 

@@ -8,13 +8,6 @@
 
 #include "support/support.h"
 
-/* gcc 12's leak checker guesses the bounds of a dlopened library's thread-locals from their
- * address, and crashes at exit when it guesses wrong. */
-/* NOLINTNEXTLINE(misc-definitions-in-headers): each program includes this once */
-__attribute__((weak)) const char *__asan_default_options(void) {
-  return "intercept_tls_get_addr=0";
-}
-
 /* Returns the program's path, or NULL if it is not installed. */
 static inline const char *find_program(const char *name) {
   for (const char *at = getenv("PATH"); at && *at;) {

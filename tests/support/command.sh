@@ -6,8 +6,6 @@ source tests/support/script.sh
 hkcache=$HK_TEST_BUILD/bin/hkcache
 out=$scratch/out err=$scratch/err
 export TZ=UTC
-# The leak checker guesses the bounds of a driver's thread-locals, and crashes if it guesses wrong.
-export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 
 # fresh: moves to an empty folder, whose subfolder `cache` is HKCACHE_DIR.
 fresh() {
