@@ -103,6 +103,7 @@ done
 for file in docs/man/*.[1-8]; do
   place "$mandir/man${file##*.}/${file##*/}" install -m 644 "$file"
 done
+place "$datadir/doc/hkcache/CHANGELOG.md" install -m 644 CHANGELOG.md
 place "$datadir/bash-completion/completions/hkcache" install -m 644 tools/completion/hkcache.bash
 
 # The loader's cache concerns only the system's own folders; elsewhere a failure does no harm.
@@ -111,7 +112,8 @@ if [[ $action == install ]]; then
   echo "Installed into $stage$prefix"
 else
   # Other folders, such as lib/, may have been there before.
-  for folder in "$stage$includedir/hkcache" "$stage$libdir/cmake/hkcache" "$stage$probedir"; do
+  for folder in "$stage$includedir/hkcache" "$stage$libdir/cmake/hkcache" "$stage$probedir" \
+    "$stage$datadir/doc/hkcache"; do
     [[ ! -d $folder ]] || rmdir --ignore-fail-on-non-empty -- "$folder"
   done
   echo "Removed from $stage$prefix"

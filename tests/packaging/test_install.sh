@@ -14,7 +14,9 @@ installs_readable_files_whatever_the_umask() {
   probes_work "$prefix/bin/hkcache"
 }
 
-installs_the_manual_and_the_completion() {
+installs_the_headers_and_the_documents() {
+  diff -r include/hkcache "$prefix/include/hkcache"
+  cmp CHANGELOG.md "$prefix/share/doc/hkcache/CHANGELOG.md"
   cmp docs/man/hkcache.1 "$prefix/share/man/man1/hkcache.1"
   cmp docs/man/hkcache.3 "$prefix/share/man/man3/hkcache.3"
   cmp tools/completion/hkcache.bash "$prefix/share/bash-completion/completions/hkcache"
@@ -66,7 +68,7 @@ uninstall_removes_only_what_was_installed() {
 }
 
 check installs_readable_files_whatever_the_umask
-check installs_the_manual_and_the_completion
+check installs_the_headers_and_the_documents
 check pkg_config_gives shared
 check pkg_config_gives static
 check find_package_works_after_a_move

@@ -44,3 +44,4 @@ class MakeHook(BuildHookInterface):  # type: ignore[misc]
         for name in (extension.name, "bin/hkcache", *(f"lib/hkcache/{probe}" for probe in probes)):
             build_data["force_include"][str(extension.parent / name)] = f"hkcache/{name}"
         build_data["extra_metadata"][str(ROOT / "tools/deb/notices")] = "NOTICES"
+        build_data["extra_metadata"][str(ROOT / "CHANGELOG.md")] = "CHANGELOG.md"
