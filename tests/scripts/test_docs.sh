@@ -97,7 +97,7 @@ check links_and_names_agree_with_the_product
 check the_reference_is_up_to_date
 check the_reference_notices '^+.*uint64_t lane' 's/uint32_t lane/uint64_t lane/'
 check the_reference_notices '^+Ends a batch' 's/Frees a batch/Ends a batch/'
-check the_reference_notices 'hk_new has no comment$' 's/^HK_API void hk_batch_destroy.*/&\n\nHK_API void hk_new(void);/'
+check the_reference_notices 'hk_new has no comment' 's/^HK_API void hk_batch_destroy.*/&\n\nHK_API void hk_new(void);/'
 check the_man_pages_render_without_warnings
 check the_completion_knows_values_and_files
 check the_audit_finds_planted_faults
