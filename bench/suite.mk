@@ -1,7 +1,8 @@
 # make bench            builds the suite, runs it with BENCH_FLAGS, and checks its targets
 # make bench-programs   only builds it
-# make results          refreshes results/ and docs/performance.md from what tools/gpu-bench.sh
-#                       wrote into the folder FROM; MERGE=1 keeps the rows that it did not run
+# make results          refreshes results/README.md, docs/performance.md and the charts from
+#                       results/*.json. FROM=FOLDER first stores what tools/gpu-bench.sh wrote there,
+#                       and MERGE=1 keeps the rows that it did not run
 # make charts           draws results/*.svg from results/*.json
 # ABSEIL=0, TBB=0, LFHT=0 or XSMM=0 leaves a peer out, as does a missing package.
 
@@ -65,8 +66,8 @@ bench: $(SUITE)
 	$(Q)PYTHON='$(PYTHON)' bench/suite/run.sh $(SUITE) $(BUILD)/bench.json $(BENCH_FLAGS)
 
 results:
-	$(if $(FROM),,$(error Set FROM to the folder that tools/gpu-bench.sh wrote))
-	$(Q)$(PYTHON) -B bench/python/publish.py $(if $(filter 1,$(MERGE)),--merge) '$(FROM)' results docs/performance.md
+	$(Q)$(PYTHON) -B bench/python/publish.py $(if $(FROM),--run '$(FROM)') \
+	  $(if $(filter 1,$(MERGE)),--merge) results results/README.md docs/performance.md
 	$(Q)$(MAKE) charts
 
 charts:

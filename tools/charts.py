@@ -18,7 +18,6 @@ WIDTH = 9  # inches
 INK = "#707b87"
 OURS = "#2f81f7"
 OTHER = "#8c959f"
-PYTHON = "#bf8700"
 SERIES = ["#bf8700", "#2da44e", "#e5534b", "#a371f7", "#db61a2", "#1b9aaa"]
 STYLE = {
     "svg.fonttype": "none",  # text stays text
@@ -50,13 +49,15 @@ TITLES = {
     "ladder/6_stored_hashes": "store each part's hash",
     "ladder/7_rcu": "RCU, not a lock",
     "ladder/8_inline_rcu": "inline the read section",
-    "python/hkcache": "hkcache, from Python",
-    "python/hkcache_on_cupy": "hkcache on CuPy's arrays, from Python",
-    "python/hkcache_batch": "hkcache in a batch, from Python",
-    "python/tvm_ffi": "tvm-ffi, from Python",
-    "python/cupy": "CuPy RawKernel, from Python",
-    "python/cuda_core": "cuda.core, from Python",
-    "python/triton": "Triton, from Python",
+}
+# Each makes one driver launch for each call from Python. A batch does not, so it has no bar.
+PYTHON_TITLES = {
+    "python/hkcache": "hkcache, on PyTorch's tensors",
+    "python/hkcache_on_cupy": "hkcache, on CuPy's arrays",
+    "python/tvm_ffi": "tvm-ffi, on PyTorch's tensors",
+    "python/cupy": "CuPy RawKernel, on CuPy's arrays",
+    "python/cuda_core": "cuda.core, on addresses",
+    "python/triton": "Triton, on PyTorch's tensors",
 }
 
 
@@ -144,17 +145,13 @@ def ladder_chart(cpu: Results) -> Figure:
 
 
 def launch_chart(gpu: Results) -> Figure:
-    row = gpu.rows["launch/cuda/null_stream"]
+    times = sorted((row["ns"], name) for name, row in gpu.rows.items() if name in PYTHON_TITLES)
     bars = [
-        Bar("bare cuLaunchKernel, from C", [row["bare_ns"] / 1e3], OTHER),
-        # The two sides' own medians drift apart by more than they differ in a pair.
-        Bar("hkcache with lookup, from C", [row["bare_ns"] * row["ratio"] / 1e3], OURS),
+        Bar(PYTHON_TITLES[name], [ns / 1e3], OURS if "hkcache" in name else OTHER)
+        for ns, name in times
     ]
-    peers = sorted((r["ns"], name) for name, r in gpu.rows.items() if name.startswith("python/"))
-    bars += [Bar(TITLES.get(name, name), [ns / 1e3], OURS if "hkcache" in name else PYTHON)
-             for ns, name in peers]
-    note = f"Time for a kernel with four arguments; less is better. {gpu.context['GPU']}"
-    return bar_chart("What a CUDA launch costs", note, ["microseconds"], bars)
+    note = f"A small kernel with four arguments, until it has finished; less is better. {gpu.context['GPU']}"
+    return bar_chart("What a CUDA launch from Python costs", note, ["microseconds"], bars)
 
 
 def throughputs(cpu: Results, subject: str) -> dict[int, float]:
@@ -166,7 +163,7 @@ def throughputs(cpu: Results, subject: str) -> dict[int, float]:
 def scaling_chart(cpu: Results) -> Figure:
     curves = {s: throughputs(cpu, s) for s in ["control", LOOKUP, *cpu.subjects("peer/")]}
     colours = dict(zip(curves, [OTHER, OURS, *SERIES * len(curves)], strict=False))
-    note = f"64 keys, log scales; more is better. {cpu.machine()}, {cpu.context['topology']}"
+    note = f"64 keys, a separate run for each point, log scales. {cpu.machine()}, {cpu.context['topology']}"
     figure = start_chart("Millions of hits a second, all threads together", note, 4.4, curves)
     axes = figure.subplots()
     # The legend lists the curves in the order of their right ends.
@@ -201,10 +198,10 @@ def main(arguments: list[str]) -> int:
             "ladder": ladder_chart(cpu),
             "scaling": scaling_chart(cpu),
         }
-        if "launch/cuda/null_stream" in gpu.rows:
+        if "python/hkcache" in gpu.rows:
             charts["launch"] = launch_chart(gpu)
         else:
-            print("No CUDA launch was measured, so there is no launch.svg.")
+            print("No CUDA launch from Python was measured, so there is no launch.svg.")
             (folder / "launch.svg").unlink(missing_ok=True)
         for name, chart in charts.items():
             save(chart, folder / f"{name}.svg")

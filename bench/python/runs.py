@@ -43,6 +43,16 @@ class Runs:
         names = [name.split("/") for name in self.rows]
         return list(dict.fromkeys("/".join(n[:2]) for n in names if n[0] == prefix))
 
+    def origin(self, name: str = "") -> str:
+        """The release and the machine that measured a row. Without a name, those of the main run."""
+        facts = self.context
+        labels = [label for label in facts.get("apart", {}) if name.startswith(label)]
+        if labels:
+            return str(facts["apart"][max(labels, key=len)])
+        processor = facts.get("cpu", facts.get("Model name"))
+        gpu = f", {facts['GPU']}, driver {facts['Driver']}" if "GPU" in facts else ""
+        return f"hkcache {facts['release']} on {processor}, {facts['topology']}{gpu}"
+
     def thread_counts(self, subject: str) -> list[int]:
         prefix = f"{subject}/64/threads:"
         return sorted(int(n.removeprefix(prefix)) for n in self.rows if n.startswith(prefix))

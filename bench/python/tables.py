@@ -1,13 +1,15 @@
-"""The tables of docs/performance.md, as Markdown."""
+"""The tables of results/README.md, as Markdown."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import targets
-from runs import Runs
+from runs import Runs, load
 
 Table = list[list[str]]
 
 SIZES = {1: "1 key", 64: "64 keys", 4096: "4096 keys", 1048576: "1,048,576 keys"}
+BASELINES = Path(__file__).parents[1] / "baselines"
 
 
 def number(value: float | None, scale: float = 1) -> str:
@@ -40,6 +42,7 @@ def machine(runs: Runs) -> Table:
     facts = runs.context
     return [
         ["", ""],
+        ["Release", f"hkcache {facts['release']}"],
         ["Processor", f"{facts.get('cpu', facts.get('Model name'))}, {facts['topology']}"],
         ["System", f"{facts['Kernel']}, hypervisor {facts.get('Hypervisor vendor', 'none')}"],
         ["GPU", f"{facts.get('GPU', 'none')}, driver {facts.get('Driver', 'none')}"],
@@ -54,6 +57,30 @@ def machine(runs: Runs) -> Table:
 def goals(runs: Runs) -> Table:
     body = [[f.what, f.measured(), f.target(), f.verdict().lower()] for f in targets.figures(runs)]
     return [["", "measured", "target", ""], *body]
+
+
+def gate_counts(compiler: str) -> Runs:
+    return load(BASELINES / f"{compiler}-x86_64.json")
+
+
+def gate() -> Table:
+    gcc, clang = gate_counts("gcc-12"), gate_counts("clang-14")
+    columns = [(gcc, "budget"), (gcc, "instructions"), (clang, "instructions")]
+    body = [
+        [code(name), *(number(counts.value(name, key)) for counts, key in columns)]
+        for name in sorted(gcc.rows, key=natural)
+    ]
+    return [["", "budget", "gcc 12", "clang 14"], *body]
+
+
+def scaling(runs: Runs) -> Table:
+    def row(subject: str) -> list[str]:
+        paired = runs.value(f"scaling/{subject}/threads:{threads}", "kept")
+        apart = targets.ratio(runs.hit(subject, "ns"), runs.hit(subject, "ns", threads=threads))
+        return [code(subject), *("-" if kept is None else f"{kept:.0%}" for kept in (paired, apart))]
+
+    threads = all_threads(runs)
+    return [["", "in paired rounds", "in separate runs"], row(targets.OURS), row("control")]
 
 
 def writer(runs: Runs) -> Table:
@@ -80,9 +107,9 @@ def natural(name: str) -> list[str]:
     return [part.zfill(12) if part.isdigit() else part for part in name.split("/")]
 
 
-def listing(runs: Runs, prefix: str, columns: dict[str, str]) -> Table:
+def listing(runs: Runs, prefix: str, columns: dict[str, str], scale: float = 1) -> Table:
     body = [
-        [code(name), *(number(runs.value(name, counter)) for counter in columns.values())]
+        [code(name), *(number(runs.value(name, counter), scale) for counter in columns.values())]
         for name in sorted(runs.rows, key=natural)
         if name.startswith(prefix)
     ]
@@ -209,6 +236,26 @@ def real(runs: Runs) -> Table:
     return listing(runs, "real/", columns)
 
 
+def with_figures(table: Table) -> Table:
+    head, *body = table
+    return [head, *(row for row in body if set(row[1:]) != {"-"})]
+
+
+def profile(runs: Runs) -> Table:
+    return with_figures(listing(runs, "profile/", {"added, ns": "added_ns"}))
+
+
+def probes(runs: Runs) -> Table:
+    columns = {"bare, ns": "bare_ns", "profiled, ns": "probed_ns", "ratio": "ratio"}
+    return with_figures(listing(runs, "probe/", columns))
+
+
+def profile_memory(runs: Runs) -> Table:
+    columns = {"when the trace is full, MB": "resident_trace_full", "at the end, MB": "resident_end"}
+    _, *probed = with_figures(listing(runs, "probe/", columns, 1e-6))
+    return listing(runs, "profile/long/", columns, 1e-6) + probed
+
+
 def python(runs: Runs) -> Table:
     rows = {name: row for name, row in runs.rows.items() if name.startswith("python")}
     body = [[code(n), row.get("label", "-"), number(row.get("ns"))] for n, row in rows.items()]
@@ -231,15 +278,20 @@ def render(runs: Runs) -> dict[str, str]:
     }
     misses = {"lookup, ms": "real_time", "first launch and wait, ms": "first_launch_ms"}
     crowds = {"among 10 entries, µs": "among_10_us", "among 10,000, µs": "among_10000_us"}
+    cycles = {"heap after a tenth, kB": "heap_tenth", "heap at the end, kB": "heap_end"}
+    warm_ups = {"one by one, ms": "one_by_one_ms", "at once, ms": "real_time", "speed-up": "speedup"}
     tables = {
         "machine": machine(runs),
         "targets": goals(runs),
+        "gate": gate(),
         "instructions": hits(runs, "instructions", 1),
         "one-thread": hits(runs, "ns", 1),
         "all-threads": hits(runs, "ns", all_threads(runs)),
+        "scaling": scaling(runs),
         "writer": writer(runs),
         "ladder": ladder(runs),
         "memory": listing(runs, "memory/", memory),
+        "cycles": listing(runs, "cycles/", cycles, 1e-3),
         "launches": launches(runs),
         "python": python(runs),
         "batches": batches(runs),
@@ -247,6 +299,7 @@ def render(runs: Runs) -> dict[str, str]:
         "batch-long": batch_long(runs),
         "batch-sweep": batch_sweep(runs),
         "misses": listing(runs, "miss/", misses),
+        "warm-ups": listing(runs, "warmup/", warm_ups),
         "disk-hits": disk_hits(runs),
         "disk-crowds": listing(runs, "disk/crowd/", crowds),
         "disk-starts": disk_starts(runs),
@@ -254,5 +307,8 @@ def render(runs: Runs) -> dict[str, str]:
         "remote-hits": remote_hits(runs),
         "servers": servers(runs),
         "remote-traffic": remote_traffic(runs),
+        "profile": profile(runs),
+        "probes": probes(runs),
+        "profile-memory": profile_memory(runs),
     }
     return {name: markdown(table) for name, table in tables.items()}

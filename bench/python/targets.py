@@ -77,15 +77,19 @@ def scaling(runs: Runs) -> Iterator[Figure]:
     def kept(subject: str) -> float | None:
         return runs.value(f"scaling/{subject}/threads:{cpus}", "kept")
 
-    title = f"Throughput a thread on all {cpus} CPUs, against one alone"
+    title = f"Throughput a thread on all {cpus} CPUs, against one alone, in paired rounds"
     yield Figure(title, kept(OURS), "{:.0%}", at_least=0.8)
     yield Figure("The same for the control", kept("control"), "{:.0%}")
 
 
+def above_bare(runs: Runs, name: str, counter: str) -> float | None:
+    ours, bare = runs.value(name, counter), runs.value(name, f"bare_{counter}")
+    return ours - bare if ours and bare else None
+
+
 def cuda(runs: Runs, stream: str, budget: int) -> Iterator[Figure]:
     name, where = f"launch/cuda/{stream.lower()}_stream", f"cuLaunchKernel, {stream} stream"
-    ours, bare = runs.value(name, "instructions"), runs.value(name, "bare_instructions")
-    above = ours - bare if ours and bare else None
+    above = above_bare(runs, name, "instructions")
     yield Figure(f"Instructions above {where}", above, "{:+.0f}", at_most=budget)
     yield Figure(f"Time against {where}", runs.value(name, "ratio"), "{:.3f}x", at_most=1.03)
 
@@ -93,33 +97,33 @@ def cuda(runs: Runs, stream: str, budget: int) -> Iterator[Figure]:
 def opencl(runs: Runs, device: str) -> Iterator[Figure]:
     for row, scalars, budget in ((device, "the same", -1), (f"{device}/changing", "new", None)):
         name = f"launch/{row}"
-        ours, bare = runs.value(name, "before_enqueue"), runs.value(name, "bare_before_enqueue")
-        above = ours - bare if ours and bare else None
-        what = f"Instructions above the plain loop on {device}, {scalars} scalars"
-        yield Figure(what, above, "{:+.0f}", at_most=budget)
+        what = f"Instructions above the plain loop on {device}, {scalars} scalars, without the enqueue"
+        yield Figure(what, above_bare(runs, name, "before_enqueue"), "{:+.0f}", at_most=budget)
+        yield Figure("The same with the enqueue", above_bare(runs, name, "instructions"), "{:+.0f}")
 
 
 def disk(runs: Runs, backend: str) -> Iterator[Figure]:
     def value(benchmark: str, counter: str) -> float | None:
         return runs.value(f"disk/{benchmark}/{backend}", counter)
 
-    hit = f"A disk hit on {backend}"
+    hit = f"A repeated disk hit on {backend}"
     yield Figure(f"{hit}, against loading by hand", value("hit", "ratio"), "{:.2f}x", at_most=2.5)
     yield Figure(f"{hit}, times faster than compiling", value("hit", "speedup"), "{:.0f}x", 50)
     yield Figure(f"{hit}, among 10,000 entries against 10", value("crowd", "ratio"), "{:.2f}x")
-    yield Figure(f"{hit}, in a warm start ten times as large", value("start", "growth"), "{:.2f}x")
+    start = f"A kernel of a warm start on {backend}, against one of a start a tenth as large"
+    yield Figure(start, value("start", "growth"), "{:.2f}x")
     yield Figure("The same without the load", value("start", "unloaded_growth"), "{:.2f}x")
     yield Figure("The same for loading by hand", value("start", "by_hand_growth"), "{:.2f}x")
 
 
 def remote(runs: Runs, backend: str) -> Figure:
     speedup = runs.value(f"remote/hit/{backend}", "speedup")
-    return Figure(f"A remote hit on {backend}, times faster than compiling", speedup, "{:.0f}x", 20)
+    return Figure(f"A repeated remote hit on {backend}, times faster than compiling", speedup, "{:.0f}x", 20)
 
 
 def server(runs: Runs, kind: str) -> Iterator[Figure]:
     hit, warm_up = (runs.value(f"server/{row}/{kind}", "speedup") for row in ("hit", "warmup"))
-    yield Figure(f"A hit from {kind}, times faster than compiling", hit, "{:.0f}x", at_least=10)
+    yield Figure(f"A repeated hit from {kind}, times faster than compiling", hit, "{:.0f}x", at_least=10)
     what = f"Warm-up of 200 kernels from {kind} behind 20 ms, against one by one"
     yield Figure(what, warm_up, "{:.1f}x", at_least=6)
     wait = runs.value(f"server/takeover/{kind}", "of_lease")
@@ -135,7 +139,7 @@ def long_speedups(runs: Runs, change: str, length: int | None = None) -> list[fl
 
 def batches(runs: Runs) -> Iterator[Figure]:
     for change, speedup in BATCH_SPEEDUPS.items():
-        name, what = f"batch/cuda/steps/{change}", f"A batch with {change} changing"
+        name, what = f"batch/cuda/steps/{change}", f"A batch of tiny kernels with {change} changing"
         faster = ratio(1, runs.value(name, "to_direct"))
         yield Figure(f"{what}, times faster than direct", faster, "{:.2f}x", at_least=speedup)
         slower = runs.value(name, "to_graph")
@@ -150,7 +154,7 @@ def batches(runs: Runs) -> Iterator[Figure]:
     yield Figure("A batch with new_length, times faster than direct", faster, "{:.2f}x", 2)
     for change in BATCH_CHANGES:
         least = min(long_speedups(runs, change), default=None)
-        what = f"A batch with {change} changing, against direct, in its worst row"
+        what = f"The worst batch of longer kernels with {change} changing, times faster than direct"
         yield Figure(what, least, "{:.2f}x", 0.97)
 
 
@@ -193,10 +197,11 @@ def real(runs: Runs) -> Iterator[Figure]:
 def python(runs: Runs) -> Iterator[Figure]:
     for what, ours, theirs, target in (
         ("A launch from Python, against tvm-ffi", "python/hkcache", "python/tvm_ffi", 1.15),
-        ("The same against CuPy's RawKernel", "python/hkcache", "python/cupy", 1.5),
-        ("The same against Triton", "python/hkcache", "python/triton", 3.5),
-        ("A batch from Python, against tvm-ffi", "python/hkcache_batch", "python/tvm_ffi", 4),
-        ("The same against Triton", "python/hkcache_batch", "python/triton", 12),
+        ("A launch from Python, against Triton", "python/hkcache", "python/triton", 3.5),
+        ("A launch on PyTorch's tensors, against CuPy on its own", "python/hkcache", "python/cupy", 1.5),
+        ("A launch on CuPy's arrays, against CuPy", "python/hkcache_on_cupy", "python/cupy", None),
+        ("A batch from Python, against tvm-ffi's launches", "python/hkcache_batch", "python/tvm_ffi", 4),
+        ("A batch from Python, against Triton's launches", "python/hkcache_batch", "python/triton", 12),
         ("Nine tensors, against tvm-ffi", "python_nine/hkcache", "python_nine/tvm_ffi", 1),
         ("A host kernel on NumPy, against Numba", "python_host/hkcache", "python_host/numba", 1),
     ):

@@ -53,13 +53,15 @@ remote_traffic_is_counted_at_the_server() {
   holds "$scratch/run/suite.json" 'runs.value("remote/traffic/host", "miss_requests") >= 5'
 }
 
-publishing_fills_the_page_and_names_no_host() {
+publishing_fills_the_pages_and_names_no_host() {
   sample
   local folder=$scratch/published
   mkdir "$folder"
-  grep -v '^|' docs/performance.md >"$folder/page.md"
-  python3 -B bench/python/publish.py "$scratch/run" "$folder" "$folder/page.md"
-  grep -E '^\| .launch/host. \| [0-9]' "$folder/page.md"
+  grep -v '^|' results/README.md >"$folder/all.md"
+  grep -v '^|' docs/performance.md >"$folder/few.md"
+  python3 -B bench/python/publish.py --run "$scratch/run" "$folder" "$folder"/{all,few}.md
+  grep -E '^\| .launch/host. \| [0-9]' "$folder/all.md"
+  grep -E '^\| host \| [0-9]' "$folder/few.md"
   fails grep -E 'host_name|executable' "$folder/cpu.json"
   fails grep -F "$HK_TEST_BUILD" "$folder/cpu.json" "$folder/gpu.json"
   needs_matplotlib
@@ -97,11 +99,11 @@ a_real_row_compares_two_processes_and_merges_into_the_page() {
   holds "$scratch/real/suite.json" "0 < runs.value('$row', 'plain_ms') < runs.value('$row', 'plain_process_ms')"
   holds "$scratch/real/suite.json" "runs.value('$row', 'compiles') == 1"
   mkdir "$folder"
-  cp results/*.json docs/performance.md "$folder"
-  python3 -B bench/python/publish.py --merge "$scratch/real" "$folder" "$folder/performance.md"
-  grep -E "^\| .$row. \| [0-9]" "$folder/performance.md"
-  grep -E '^\| Run apart: .real/' "$folder/performance.md"
-  diff <(grep '^| .launch/' docs/performance.md) <(grep '^| .launch/' "$folder/performance.md")
+  cp results/*.json results/README.md "$folder"
+  python3 -B bench/python/publish.py --run "$scratch/real" --merge "$folder" "$folder/README.md"
+  grep -E "^\| .$row. \| [0-9]" "$folder/README.md"
+  grep -E "^\| Run apart: .real/.* \| hkcache [0-9.]+ on " "$folder/README.md"
+  diff <(grep '^| .launch/' results/README.md) <(grep '^| .launch/' "$folder/README.md")
 }
 
 flags_reach_google_benchmark() {
@@ -159,16 +161,17 @@ the_charts_are_those_of_the_results() {
 the_tables_are_those_of_the_results() {
   needs python3
   PYTHONPATH=bench/python python3 -B -c '
-import pathlib, runs, tables
-page = pathlib.Path("docs/performance.md").read_text()
-found = runs.load(pathlib.Path("results/cpu.json"), pathlib.Path("results/gpu.json"))
-stale = [name for name, table in tables.render(found).items() if table not in page]
-assert not stale, stale'
+import pathlib, headlines, publish, tables
+found = publish.published(pathlib.Path("results"))
+for path, source in ("results/README.md", tables), ("docs/performance.md", headlines):
+    page = pathlib.Path(path).read_text()
+    stale = [name for name, table in source.render(found).items() if table not in page]
+    assert not stale, f"{path} has old tables, which make results refreshes: {stale}"'
 }
 
 check results_have_counts_and_name_their_counter
 check remote_traffic_is_counted_at_the_server
-check publishing_fills_the_page_and_names_no_host
+check publishing_fills_the_pages_and_names_no_host
 check an_absent_backend_is_skipped
 check a_wrong_result_fails_the_run
 check a_real_row_compares_two_processes_and_merges_into_the_page
