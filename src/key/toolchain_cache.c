@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/stamp.h"
 #include "observe/counters.h"
 #include "sync/lock.h"
@@ -11,23 +12,31 @@
 /* Past this many answers, the cache in memory is emptied. */
 #define MAX_ANSWERS 256
 
-/* An answer has the same bytes in memory and in a note, which only this machine reads. They are a
- * series of items: 'F' and a line of toolchain info, or 'W', a stamp and a watched path. Strings
- * end in a NUL. */
+/* An answer has the same bytes in memory and in a note, which only this machine reads. First come
+ * the watched paths, each as 'W', a stamp and the path. Then come the lines of toolchain info, each
+ * after an 'F'. Strings end in a NUL. */
 typedef struct answer {
-  hk_digest question;
+  hk_strings question;
   hk_text bytes;
 } answer;
 
+static size_t hash_question(const hk_strings *question) {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < question->count; i++)
+    hash = hk_hash_bytes(hash, question->items[i], strlen(question->items[i]));
+  return hk_hash_finish(hash);
+}
+
 static size_t hash_of(const void *node) {
-  return hk_digest_hash(&((const answer *)node)->question);
+  return hash_question(&((const answer *)node)->question);
 }
 
 static bool matches(const void *node, const void *key) {
-  return hk_digest_equal(&((const answer *)node)->question, key);
+  return hk_strings_equal(&((const answer *)node)->question, key);
 }
 
 static void free_answer(void *node) {
+  hk_strings_free(&((answer *)node)->question);
   hk_text_free(&((answer *)node)->bytes);
   free(node);
 }
@@ -35,22 +44,23 @@ static void free_answer(void *node) {
 /* Appends the toolchain info to `out_info`. It returns false instead if the bytes are malformed or
  * a watched path has changed. */
 static bool unpack(const hk_text *bytes, hk_strings *out_info) {
-  const char *end = hk_text_string(bytes) + bytes->size;
-  for (int pass = 0; pass < 2; pass++) {
-    for (const char *at = hk_text_string(bytes); at < end; at += strlen(at) + 1) {
-      char tag = *at++;
-      if (tag == 'W' && (size_t)(end - at) > sizeof(hk_stamp)) {
-        hk_stamp then, now;
-        memcpy(&then, at, sizeof then);
-        at += sizeof then;
-        if (pass == 0 && (now = hk_stamp_take(at), !hk_stamp_equal(&then, &now)))
-          return false;
-      } else if (tag != 'F') {
-        return false;
-      } else if (pass == 1) {
-        hk_strings_add(out_info, at);
-      }
-    }
+  const char *at = hk_text_string(bytes), *end = at + bytes->size;
+  for (; at < end && *at == 'W' && (size_t)(end - at) > 1 + sizeof(hk_stamp);
+       at += strlen(at) + 1) {
+    hk_stamp then;
+    memcpy(&then, at + 1, sizeof then);
+    at += 1 + sizeof then;
+    hk_stamp now = hk_stamp_take(at);
+    if (!hk_stamp_equal(&then, &now))
+      return false;
+  }
+  for (const char *line = at; line < end; line += strlen(line) + 1)
+    if (*line != 'F')
+      return false;
+  for (size_t size; at < end; at += size + 1) {
+    size = strlen(at);
+    char *line = malloc(size);
+    hk_strings_take(out_info, line ? memcpy(line, at + 1, size) : NULL);
   }
   return bytes->size > 0 && !bytes->failed;
 }
@@ -72,24 +82,28 @@ static bool pack(const hk_strings *info, const hk_strings *watched, int64_t star
   return settled && !out->failed;
 }
 
-static void find_in_memory(hk_probe_results *probes, const hk_digest *question, hk_text *out) {
+static void find_in_memory(hk_probe_results *probes, const hk_strings *question, hk_text *out) {
   hk_lock();
-  const answer *known =
-      hk_table_find(&probes->answers, hk_digest_hash(question), matches, question);
+  const answer *known = hk_table_find(&probes->answers, hash_question(question), matches, question);
   if (known)
     hk_text_append(out, known->bytes.data, known->bytes.size);
   hk_unlock();
 }
 
 /* Takes over `bytes`. Failing to remember costs only time. */
-static void remember(hk_probe_results *probes, const hk_digest *question, hk_text *bytes) {
+static void remember(hk_probe_results *probes, const hk_strings *question, hk_text *bytes) {
   answer *fresh = malloc(sizeof *fresh);
   if (!fresh)
     return;
-  *fresh = (answer){*question, *bytes};
+  *fresh = (answer){.bytes = *bytes};
   *bytes = (hk_text){0};
+  hk_strings_add_all(&fresh->question, question);
+  if (fresh->question.failed) {
+    free_answer(fresh);
+    return;
+  }
   hk_lock();
-  answer *old = hk_table_find(&probes->answers, hk_digest_hash(question), matches, question);
+  answer *old = hk_table_find(&probes->answers, hash_question(question), matches, question);
   if (old) {
     hk_table_remove(&probes->answers, old);
     free_answer(old);
@@ -111,16 +125,21 @@ hk_digest hk_note_name(const hk_digest *question) {
   return hk_hasher_end(&hasher);
 }
 
+static hk_digest note_name_of(const hk_strings *question) {
+  hk_digest digest = hk_digest_strings(question);
+  return hk_note_name(&digest);
+}
+
 /* A failure to read is not reported here, because the search for the entry will report it. */
-static bool read_note(hk_probe_results *probes, const hk_digest *question, hk_text *out) {
-  hk_digest name = hk_note_name(question);
+static bool read_note(hk_probe_results *probes, const hk_strings *question, hk_text *out) {
+  hk_digest name = note_name_of(question);
   bool found = false;
   hk_text_free(out);
   return probes->notes.owner &&
          !HK_UNLOCKED(&probes->notes)->read(probes->notes.owner, &name, out, &found) && found;
 }
 
-static hk_status run_probe(hk_probe_results *probes, const hk_digest *question, bool is_persistent,
+static hk_status run_probe(hk_probe_results *probes, const hk_strings *question, bool is_persistent,
                            hk_probe_fn *probe, void *user, hk_strings *out_info) {
   hk_strings info = {0}, watched = {0};
   hk_text bytes = {0};
@@ -130,7 +149,7 @@ static hk_status run_probe(hk_probe_results *probes, const hk_digest *question, 
   if (!status && (info.failed || watched.failed))
     status = hk_fail_memory();
   if (!status && (is_persistent || watched.count) && pack(&info, &watched, started, &bytes)) {
-    hk_digest name = hk_note_name(question);
+    hk_digest name = note_name_of(question);
     if (is_persistent && probes->notes.owner &&
         HK_UNLOCKED(&probes->notes)->write(probes->notes.owner, &name, bytes.data, bytes.size))
       hk_notice_error(probes->files->counters, HK_STAT_STORE_ERRORS,
@@ -146,21 +165,20 @@ static hk_status run_probe(hk_probe_results *probes, const hk_digest *question, 
 }
 
 /* With `is_persistent`, the answer is also kept as a note. */
-static hk_status find_answer(hk_toolchain_cache *self, const hk_strings *words, bool is_persistent,
-                             hk_probe_fn *probe, void *user, hk_strings *out_info) {
+static hk_status find_answer(hk_toolchain_cache *self, const hk_strings *question,
+                             bool is_persistent, hk_probe_fn *probe, void *user,
+                             hk_strings *out_info) {
   hk_probe_results *probes = HK_CONTAINER(self, hk_probe_results, toolchains);
-  if (words->failed)
+  if (question->failed)
     return hk_fail_memory();
-  hk_digest question = hk_digest_strings(words);
-
   hk_status status = HK_OK;
   hk_text bytes = {0};
-  find_in_memory(probes, &question, &bytes);
+  find_in_memory(probes, question, &bytes);
   if (!unpack(&bytes, out_info)) {
-    if (is_persistent && read_note(probes, &question, &bytes) && unpack(&bytes, out_info))
-      remember(probes, &question, &bytes);
+    if (is_persistent && read_note(probes, question, &bytes) && unpack(&bytes, out_info))
+      remember(probes, question, &bytes);
     else
-      status = run_probe(probes, &question, is_persistent, probe, user, out_info);
+      status = run_probe(probes, question, is_persistent, probe, user, out_info);
   }
   hk_text_free(&bytes);
   return !status && out_info->failed ? hk_fail_memory() : status;

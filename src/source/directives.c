@@ -155,6 +155,9 @@ static const char *take_word(parser *p, const char *at, bool in_directive) {
 static const char *take_directive(parser *p, const char *at) {
   word name = word_at(skip_space(at));
   at = skip_space(name.start + name.size);
+  /* Most directives are conditions and definitions, which need no comparisons. */
+  if (name.size < strlen("import") || (*name.start != 'i' && *name.start != 'p'))
+    return at;
   p->out->has_once |= is_one_of(name, " pragma ") && is_one_of(word_at(at), " once ");
   p->out->has_import |= is_one_of(name, " import ");
   if (is_one_of(name, " include include_next import "))

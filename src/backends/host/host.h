@@ -9,6 +9,7 @@
 #define HK_BACKENDS_HOST_HOST_H
 
 #include "backends/backend.h"
+#include "backends/common/elf.h"
 
 typedef struct hk_host_device {
   hk_device base;
@@ -53,6 +54,6 @@ hk_status hk_libraries_note(const hk_strings *linked, hk_build *build);
 
 /* HK_ERROR_UNAVAILABLE if this process cannot give the code the right libraries. Call it between
  * hk_loader_enter and hk_loader_leave. */
-hk_status hk_libraries_check(const hk_text *code);
+hk_status hk_libraries_check(const hk_elf *elf);
 
 #endif

@@ -128,7 +128,7 @@ hk_status hk_libraries_note(const hk_strings *linked, hk_build *build) {
 /* ---- Before a load ---- */
 
 typedef struct walk {
-  const hk_text *code;
+  const hk_elf *code;
   hk_strings names; /* the libraries that have been checked already */
 } walk;
 
@@ -175,8 +175,8 @@ static bool search(const dependent *d, const char *name, char *out_path) {
 }
 
 /* The fingerprint of the library that the kernel was linked with under that name, or NULL. */
-static const char *linked_with(const hk_text *code, const char *name) {
-  const char *end = code->data + code->size, *at = code->data;
+static const char *linked_with(const hk_elf *code, const char *name) {
+  const char *end = code->bytes + code->size, *at = code->bytes;
   size_t length = strlen(name);
   while ((at = memmem(at, (size_t)(end - at), LINKED_WITH, strlen(LINKED_WITH)))) {
     at += strlen(LINKED_WITH);
@@ -277,11 +277,9 @@ static hk_status check_needed_by(walk *w, const dependent *d) {
   return status;
 }
 
-hk_status hk_libraries_check(const hk_text *code) {
-  hk_elf elf;
-  walk w = {.code = code};
-  hk_status status =
-      hk_elf_open(code, ET_DYN, &elf) ? check_needed_by(&w, &(dependent){.elf = &elf}) : HK_OK;
+hk_status hk_libraries_check(const hk_elf *elf) {
+  walk w = {.code = elf};
+  hk_status status = check_needed_by(&w, &(dependent){.elf = elf});
   hk_strings_free(&w.names);
   return status;
 }

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
+#include <gnu/lib-names.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,6 +136,25 @@ static hk_status keep_needed_libraries(const hk_elf *elf) {
   return HK_OK;
 }
 
+/* Most kernels need only the C library, which hkcache itself keeps loaded. */
+static bool needs_libraries(const hk_elf *elf) {
+  const char *name;
+  for (size_t i = 0; (name = hk_elf_next_dynamic(elf, DT_NEEDED, &i));)
+    if (strcmp(name, LIBC_SO) != 0)
+      return true;
+  return false;
+}
+
+static hk_status load_with_libraries(const hk_text *code, const hk_elf *elf, void **out) {
+  hk_status status = hk_libraries_check(elf);
+  if (!status)
+    status = load_code(code, out);
+  /* Another thread may have loaded a different library under one of the same names meanwhile. */
+  if (!status)
+    status = hk_libraries_check(elf);
+  return status ? status : keep_needed_libraries(elf);
+}
+
 static hk_status find_launchers(void *library, const hk_build *build, hk_function *functions) {
   for (size_t i = 0; i < build->signature_count; i++) {
     const hk_signature *signature = &build->signatures[i];
@@ -158,14 +178,8 @@ hk_status hk_host_load(hk_device *device, const hk_build *build, hk_function *fu
     return hk_fail(HK_ERROR_DRIVER, "the compiled kernel is not a whole shared object");
   void *library = NULL;
   hk_loader_enter();
-  hk_status status = hk_libraries_check(&build->code);
-  if (!status)
-    status = load_code(&build->code, &library);
-  /* Another thread may have loaded a different library under one of the same names meanwhile. */
-  if (!status)
-    status = hk_libraries_check(&build->code);
-  if (!status)
-    status = keep_needed_libraries(&elf);
+  hk_status status = needs_libraries(&elf) ? load_with_libraries(&build->code, &elf, &library)
+                                           : load_code(&build->code, &library);
   if (!status)
     status = find_launchers(library, build, functions);
   if (!status)
@@ -183,8 +197,11 @@ void hk_host_unload(hk_device *device, void *module) {
 
 hk_status hk_host_check_libraries(hk_device *device, const hk_build *build) {
   (void)device;
+  hk_elf elf;
+  if (!hk_elf_open(&build->code, ET_DYN, &elf))
+    return HK_OK; /* the load will say what is wrong */
   hk_loader_enter();
-  hk_status status = hk_libraries_check(&build->code);
+  hk_status status = hk_libraries_check(&elf);
   hk_loader_leave();
   return status;
 }
