@@ -46,12 +46,15 @@ typedef struct emptying {
   bool destroys;
 } emptying;
 
-/* The definitions of call sites need no release, and so call nothing back. */
-static void pass_permanent_definitions(emptying *e) {
-  size_t count = e->batch->count;
-  for (; count && hk_def_is_permanent(e->next->kernel->def); count--)
-    e->next = hk_batch_launch_next(e->next);
-  e->batch->count = count;
+/* The definitions of call sites need no release, and so call nothing back. Returns the first launch
+ * of another definition. */
+static const hk_batch_launch *pass_permanent_definitions(hk_batch *batch) {
+  const hk_batch_launch *next = hk_batch_first(batch);
+  size_t count = batch->count;
+  for (; count && hk_def_is_permanent(next->kernel->def); count--)
+    next = hk_batch_launch_next(next);
+  batch->count = count;
+  return next;
 }
 
 static void release_definitions(void *argument) {
@@ -68,18 +71,21 @@ static void release_definitions(void *argument) {
   }
 }
 
-/* Drops all launches. If a definition's `release` callback leaves by longjmp or an exception, the
- * guard calls this function again for the remaining launches. */
-static void empty(void *argument) {
-  emptying *e = argument;
-  hk_batch *batch = e->batch;
-  pass_permanent_definitions(e);
-  if (batch->count)
-    hk_guard_call(release_definitions, empty, argument);
-  hk_batch_release_objects(batch);
+static void start_anew(hk_batch *batch) {
   hk_pending_clear(&batch->launches);
   batch->mark_count = 0;
   accept_launches(batch);
+}
+
+/* Drops the launches from `next` on. If a definition's `release` callback leaves by longjmp or an
+ * exception, the guard calls this function again for the remaining launches. */
+static void empty(void *argument) {
+  emptying *e = argument;
+  hk_batch *batch = e->batch;
+  if (batch->count)
+    hk_guard_call(release_definitions, empty, argument);
+  hk_batch_release_objects(batch);
+  start_anew(batch);
   if (!e->destroys)
     return;
   hk_pending_remove(&batch->launches);
@@ -91,12 +97,16 @@ static void empty(void *argument) {
 }
 
 void hk_batch_empty(hk_batch *batch) {
-  empty(&(emptying){batch, hk_batch_first(batch), false});
+  const hk_batch_launch *next = pass_permanent_definitions(batch);
+  if (batch->count || batch->object_count)
+    empty(&(emptying){batch, next, false});
+  else
+    start_anew(batch);
 }
 
 void hk_batch_destroy(hk_batch *batch) {
   if (!batch)
     return;
   batch->accepts = 0;
-  empty(&(emptying){batch, hk_batch_first(batch), true});
+  empty(&(emptying){batch, pass_permanent_definitions(batch), true});
 }

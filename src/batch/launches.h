@@ -54,9 +54,14 @@ static inline void hk_batch_launch_config(const hk_batch_launch *launch, void *s
 
 /* `out` needs room for `count` pointers and a NULL. */
 static inline void hk_batch_launch_args(hk_batch_launch *launch, void **out) {
-  out[launch->count] = NULL;
-  for (size_t i = 0; i < launch->count; i++)
-    out[i] = launch->is_wide ? (void *)((char *)launch + launch->words[i]) : &launch->words[i];
+  size_t count = launch->count;
+  out[count] = NULL;
+  if (launch->is_wide)
+    while (count--)
+      out[count] = (char *)launch + launch->words[count];
+  else
+    while (count--)
+      out[count] = &launch->words[count];
 }
 
 /* Consecutive launches of a batch, which may be one graph. */

@@ -204,22 +204,7 @@ static void plan_run(planner *p, size_t first) {
 
 /* ---- The whole batch ---- */
 
-static bool is_worth_planning(hk_batch *batch) {
-  hk_plan *plan = &batch->plan;
-  uintptr_t likeness = (uintptr_t)hk_batch_first(batch)->kernel + batch->count;
-  if (likeness != plan->likeness)
-    plan->fruitless = 0;
-  else if (plan->piece_count)
-    plan->fruitless -= plan->fruitless < 4 ? plan->fruitless : 4;
-  else if (!plan->skipped)
-    plan->fruitless += plan->fruitless < FRUITLESS_PLANS + 4;
-  plan->likeness = likeness;
-  if (plan->fruitless < FRUITLESS_PLANS || ++plan->skipped == SPARSE_PLANS)
-    plan->skipped = 0;
-  return !plan->skipped;
-}
-
-static HK_NOINLINE void make(hk_batch *batch, uintptr_t queue) {
+static void make(hk_batch *batch, uintptr_t queue) {
   hk_plan *plan = &batch->plan;
   if (!reserve(plan, batch->count))
     return;
@@ -241,9 +226,13 @@ static HK_NOINLINE void make(hk_batch *batch, uintptr_t queue) {
 }
 
 void hk_plan_make(hk_batch *batch, uintptr_t queue) {
-  bool is_wanted = is_worth_planning(batch);
-  batch->plan.piece_count = 0;
-  batch->plan.has_changes = false;
-  if (is_wanted)
-    make(batch, queue);
+  hk_plan *plan = &batch->plan;
+  plan->piece_count = 0;
+  plan->has_changes = false;
+  make(batch, queue);
+  if (plan->piece_count)
+    plan->fruitless -= plan->fruitless < 4 ? plan->fruitless : 4;
+  else
+    plan->fruitless += plan->fruitless < FRUITLESS_PLANS + 4;
+  plan->skips_left = plan->fruitless < FRUITLESS_PLANS ? 0 : SPARSE_PLANS - 1;
 }

@@ -25,8 +25,21 @@ typedef struct hk_plan {
 
   uintptr_t likeness; /* a hash of the step's first kernel and its length */
   size_t fruitless; /* rises with each of its plans that has no pieces, and falls with the others */
-  size_t skipped;   /* steps since the last plan */
+  size_t skips_left; /* like steps that go without a plan before the next gets one */
 } hk_plan;
+
+/* Whether a step is worth planning. If not, all its launches are direct. */
+static inline bool hk_plan_is_due(hk_plan *plan, const hk_batch_launch *first, size_t count) {
+  uintptr_t likeness = (uintptr_t)first->kernel + count;
+  if (likeness != plan->likeness) {
+    plan->likeness = likeness;
+    plan->fruitless = 0;
+  } else if (plan->skips_left) {
+    plan->skips_left--;
+    return false;
+  }
+  return true;
+}
 
 /* Fills the batch's plan. Without memory, that has no pieces. */
 void hk_plan_make(hk_batch *batch, uintptr_t queue);

@@ -93,7 +93,7 @@ static hk_status try_graph(submit *s, uintptr_t queue, const hk_piece *piece) {
   return status;
 }
 
-static hk_status launch_by_plan(submit *s) {
+static HK_NOINLINE hk_status launch_by_plan(submit *s) {
   hk_target *target = s->batch->launches.target;
   uintptr_t queue = target->backend->graphs->queue_of(s->stream);
   hk_plan_make(s->batch, queue);
@@ -122,7 +122,9 @@ static void launch_all(void *argument) {
   const hk_target *target = s->batch->launches.target;
   hk_tally_is_batched = target->cache->observer.is_profiling;
   size_t count = s->batch->count;
-  s->status = count && target->backend->graphs ? launch_by_plan(s) : launch_until(s, count);
+  bool is_planned =
+      count && target->backend->graphs && hk_plan_is_due(&s->batch->plan, s->next, count);
+  s->status = is_planned ? launch_by_plan(s) : launch_until(s, count);
 }
 
 /* Also runs if a host kernel leaves by longjmp or an exception. */
