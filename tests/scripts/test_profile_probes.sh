@@ -119,6 +119,12 @@ a_batch_saves_nothing_while_the_device_is_behind() {
   finds_no batchable
 }
 
+five_repeats_do_not_pay_for_a_graph() {
+  use_cuda_double
+  profiled "$foreign" cuda loop=5 kernel=a launch=99 kernel=b launch=1 finish
+  finds batchable '.count == 500 and .saving_ns == 0'
+}
+
 without_cupti_the_report_says_why() {
   use_cuda_double
   HKCACHE_PROFILE_CUPTI=$PWD/absent profiled "$subject" cuda launch=3 foreign=4
@@ -277,6 +283,7 @@ check a_launch_through_hkcache_is_counted_once
 check waiting_in_hk_memory_read_is_found
 check small_copies_and_slow_loads_are_found
 check a_batch_saves_nothing_while_the_device_is_behind
+check five_repeats_do_not_pay_for_a_graph
 check without_cupti_the_report_says_why
 check a_users_injection_keeps_working
 check foreign_names_stay_text

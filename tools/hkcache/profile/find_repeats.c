@@ -18,7 +18,8 @@ enum {
   BACK_TO_BACK_NS = 1000,
   FOREIGN_GAP_NS = 250000, /* a framework's own work for each launch, which a graph skips too */
   IDLE_WAIT_NS = 25000,    /* a wait takes up to this long even if the device has kept up */
-  GRAPH_LAUNCH_NS = 5000
+  GRAPH_LAUNCH_NS = 5000,
+  START_REPEATS = 5 /* the first goes directly, and building the graph takes as long as four */
 };
 
 static const finding_kind batchable = {
@@ -199,6 +200,7 @@ static bool search_thread(search *s, const profile_thread *thread) {
 
 static bool keep(profile *p, sequence *s) {
   finding *f = &s->found;
+  f->saving_ns = less(f->saving_ns, f->ns / f->count * s->period * START_REPEATS);
   if (s->waited_ns > f->ns && f->saving_ns < f->ns / 10) /* the device was behind */
     f->count = 0;
   hk_text_printf(&f->message, "%s%" PRIu64 " launches took %s of host time, repeating ",
