@@ -54,8 +54,7 @@ $(REAL): $(REAL_OBJECTS) $(SHARED)
 	@mkdir -p $(@D)
 	$(Q)$(LINK) $(filter %.o,$^) $(USE_SHARED) -lm -ldl -o $@
 
-$(SUITE): $(SUITE_OBJECTS) $(call objects,bench/redis/server.c) $(GATE_LOOPS) $(SHARED) $(BENCH_SHARED) \
-  | $(REAL)
+$(SUITE): $(SUITE_OBJECTS) $(GATE_LOOPS) $(SHARED) $(BENCH_SHARED) | $(REAL)
 	@mkdir -p $(@D)
 	$(Q)$(LINK_CXX) $(filter %.o,$^) $(USE_SHARED) $(USE_BENCH) -Wl,--as-needed \
 	  $$($(PKG_CONFIG) --libs $(SUITE_PACKAGES)) $(call when,XSMM,-lxsmmnoblas) -lurcu-bp -lsodium -ldl -o $@

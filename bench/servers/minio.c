@@ -36,7 +36,7 @@ static bool is_ready(void *log) {
 }
 
 static server_start start_once(const char *directory, int log, minio_server *server) {
-  int holder = redis_bind_loopback(&server->port);
+  int holder = server_bind_loopback(&server->port);
   if (holder < 0)
     return SERVER_FAILED;
   close(holder);

@@ -1,12 +1,27 @@
 #include "process.h"
 
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { PATIENCE_MS = 60000 };
+
+int server_bind_loopback(int *out_port) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  socklen_t size = sizeof address;
+  int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, size) != 0 ||
+                  getsockname(fd, (struct sockaddr *)&address, &size) != 0)) {
+    close(fd);
+    return -1;
+  }
+  *out_port = ntohs(address.sin_port);
+  return fd;
+}
 
 pid_t server_fork(void) {
   pid_t parent = getpid(), pid = fork();

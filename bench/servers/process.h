@@ -19,4 +19,7 @@ server_start server_await(pid_t *pid, bool (*is_ready)(void *), void *argument);
 /* Kills it unless *pid is 0, and leaves 0 there. */
 void server_kill(pid_t *pid);
 
+/* A socket that is bound to a free port of loopback, or -1. */
+int server_bind_loopback(int *out_port);
+
 #endif

@@ -116,7 +116,7 @@ static void serve(int listener, int to_port, int64_t latency) {
 
 bool relay_start(int to_port, int latency_ms, relay *out) {
   *out = (relay){0};
-  int listener = redis_bind_loopback(&out->port);
+  int listener = server_bind_loopback(&out->port);
   if (listener < 0)
     return false;
   pid_t parent = getpid(), pid = listen(listener, MAX_PAIRS) == 0 ? fork() : -1;

@@ -3,7 +3,7 @@
 #ifndef HK_BENCH_SERVERS_H
 #define HK_BENCH_SERVERS_H
 
-#include "../redis/server.h"
+#include "redis.h"
 
 /* ---- tls.c ---- */
 

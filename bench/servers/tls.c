@@ -25,7 +25,7 @@ int redis_server_add_tls(redis_server *server, const char *directory, const char
   snprintf(public, sizeof public, "%s/%s", directory, certificate);
   snprintf(private, sizeof private, "%s/private.key", directory);
   for (int tries = 0, number = 0; tries < 5; tries++) {
-    int holder = redis_bind_loopback(&number);
+    int holder = server_bind_loopback(&number);
     if (holder < 0)
       return 0;
     close(holder);

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 
 #include <sodium.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #define CODE_NAME "code%zu"
 
@@ -112,8 +114,9 @@ bool suite_shelf_pad(const suite_shelf *shelf, size_t count) {
       randombytes_buf(digest, DIGEST_BYTES);
       sodium_bin2hex(hex[half], sizeof hex[half], digest, DIGEST_BYTES);
     }
-    size_t covered = size - DIGEST_BYTES;
-    crypto_generichash(entry + covered, DIGEST_BYTES, entry, covered, NULL, 0);
+    XXH128_canonical_t checksum;
+    XXH128_canonicalFromHash(&checksum, XXH3_128bits(entry, size - sizeof checksum));
+    memcpy(entry + size - sizeof checksum, &checksum, sizeof checksum);
     snprintf(path, sizeof path, "%s/cache/%.2s", shelf->root, hex[0]);
     mkdir(path, 0700); /* or else the write fails */
     snprintf(name, sizeof name, "cache/%.2s/%s-%s.hk", hex[0], hex[0], hex[1]);

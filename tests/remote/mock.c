@@ -90,7 +90,7 @@ static void fill_backlog(void) {
 
 static void bind_port(void) {
   mock_stop();
-  require((mock.listener = redis_bind_loopback(&mock_port)) >= 0);
+  require((mock.listener = server_bind_loopback(&mock_port)) >= 0);
   aim_at("127.0.0.1", mock_port);
 }
 

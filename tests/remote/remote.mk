@@ -1,7 +1,7 @@
 # These link the static library and the disk tests' harness. Name lookups and dlopen are wrapped so
 # that they can be made to hang and to fail.
-REMOTE_SUPPORT := $(call objects,tests/remote/harness.c tests/remote/mock.c tests/remote/servers.c \
-  bench/redis/server.c) $(SCRATCH_SERVERS)
+REMOTE_SUPPORT := $(call objects,tests/remote/harness.c tests/remote/mock.c tests/remote/servers.c) \
+  $(SCRATCH_SERVERS)
 REMOTE_LIBS := -Wl,--wrap=getaddrinfo -Wl,--wrap=hk_loader_open
 
 $(BUILD)/tests/remote/%: $(BUILD)/obj/tests/remote/%.o $(REMOTE_SUPPORT) $(DISK_SUPPORT) \

@@ -150,7 +150,7 @@ static void logins_databases_sockets_and_names(void **state) {
   fixture *f = enter_with_server(state);
   /* The rights that docs/clusters.md gives. */
   ask("ACL", "SETUSER", "rank", "on", ">p@ss/word", "~hkcache:*", "+select", "+get", "+set", "+del",
-      "+pexpire", "+eval");
+      "+eval", "+scan", "+info");
   ask("CONFIG", "SET", "requirepass", "hunter2");
   const char *tcp = text_of("127.0.0.1:%d", server.port);
   server_url = text_of("redis://rank:p%%40ss%%2Fword@%s/3", tcp);

@@ -1,25 +1,11 @@
-#include "server.h"
+#include "redis.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-int redis_bind_loopback(int *out_port) {
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-  socklen_t size = sizeof address;
-  int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, size) != 0 ||
-                  getsockname(fd, (struct sockaddr *)&address, &size) != 0)) {
-    close(fd);
-    return -1;
-  }
-  *out_port = ntohs(address.sin_port);
-  return fd;
-}
 
 /* Debian's redis-server is a link to redis-check-rdb, which acts by the name that it is given. */
 static void become_server(const char *program, char *const *arguments) {
@@ -42,7 +28,7 @@ static bool connect_control(void *argument) {
 }
 
 static server_start start_once(const char *directory, redis_server *server) {
-  int holder = redis_bind_loopback(&server->port);
+  int holder = server_bind_loopback(&server->port);
   if (holder < 0)
     return SERVER_FAILED;
   close(holder);

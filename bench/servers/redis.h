@@ -1,13 +1,13 @@
 /* A scratch Redis server for tests and benchmarks, on a free port of loopback and a Unix socket. It
  * saves nothing, and dies with the thread that started it. HK_TEST_REDIS names another program,
  * such as valkey-server. */
-#ifndef HK_BENCH_REDIS_SERVER_H
-#define HK_BENCH_REDIS_SERVER_H
+#ifndef HK_BENCH_SERVERS_REDIS_H
+#define HK_BENCH_SERVERS_REDIS_H
 
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "../servers/process.h"
+#include "process.h"
 
 typedef struct redis_server {
   pid_t pid; /* 0 while none runs */
@@ -33,8 +33,5 @@ const char *redis_server_send(redis_server *server, const char *const *words, co
 
 /* The number that follows `label` in an answer to INFO, or 0. */
 long long redis_figure(const char *info, const char *label);
-
-/* A socket that is bound to a free port of loopback, or -1. */
-int redis_bind_loopback(int *out_port);
 
 #endif
