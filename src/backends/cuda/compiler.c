@@ -183,7 +183,7 @@ hk_status hk_nvrtc_architecture(const hk_nvrtc *nvrtc, int capability, int *out)
       *out = known[i];
   if (!status && !*out)
     status = hk_fail(HK_ERROR_UNAVAILABLE,
-                     "the device is sm_%d, and NVRTC %d.%d starts at sm_%d; install an older NVRTC",
+                     "the target is sm_%d, and NVRTC %d.%d starts at sm_%d; install an older NVRTC",
                      capability, nvrtc->major, nvrtc->minor, known[0]);
   free(known);
   return status;

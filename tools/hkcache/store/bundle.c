@@ -16,7 +16,8 @@ static const char help[] =
     "it\n"
     "finds those kernels there, even on a machine with no compiler. A bundle at OUTPUT is "
     "replaced.\n"
-    "The bundle holds compiled code and signatures, and no source text, flags, warnings or paths.\n"
+    "The bundle holds compiled code and signatures, and no source text, flags or warnings.\n"
+    "Of paths, it keeps only those of system headers and of some files that the compiler found.\n"
     "\n" DIR_HELP FILTER_HELP
     "  --with-source     keep entries whole, with all of those; only you may read the file\n"
     "  --with-generated  keep the source text that generators made, so that they need not run\n"
