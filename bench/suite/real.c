@@ -24,6 +24,7 @@ typedef enum side { PLAIN, OURS } side;
 typedef enum row_kind {
   COLD,  /* every run finds empty caches */
   RERUN, /* after a first run of each side, which fills the driver's cache */
+  WARM,  /* as RERUN, and hkcache has a directory too */
   STORED /* hkcache has a directory that an earlier run filled; the plain side compiles, once */
 } row_kind;
 
@@ -44,6 +45,10 @@ typedef struct trial {
   outcome first[2], rounds[2][MAX_ROUNDS];
   size_t counts[2];
 } trial;
+
+static bool has_directory(const row *r) {
+  return r->kind == WARM || r->kind == STORED;
+}
 
 /* ---- One process ---- */
 
@@ -73,7 +78,7 @@ static int spawn(const trial *t, side who, const char *folder, int output, pid_t
       *next++ = environ[i];
   *next++ = cuda;
   *next++ = pocl;
-  *next = t->row->kind == STORED ? directory : NULL;
+  *next = has_directory(t->row) ? directory : NULL;
 
   const char *arguments[] = {t->program, who == OURS ? "hkcache" : "plain", t->row->device,
                              t->row->work, NULL};
@@ -128,13 +133,14 @@ static bool add_run(trial *t, side who) {
   if (!run_once(t, who, result))
     return false;
   t->counts[who]++;
-  return who == PLAIN || t->row->kind != STORED || (result->disk_hits && !result->compiles) ||
+  return who == PLAIN || !has_directory(t->row) || (result->disk_hits && !result->compiles) ||
          gb_fail("the kernel was compiled again, and not read from the directory");
 }
 
 static bool prepare(trial *t) {
   switch (t->row->kind) {
   case RERUN:
+  case WARM:
     return run_once(t, PLAIN, &t->first[PLAIN]) && run_once(t, OURS, &t->first[OURS]);
   case STORED:
     return add_run(t, PLAIN) && run_once(t, OURS, &t->first[OURS]);
@@ -183,7 +189,7 @@ static bool measure(gb_state *state, trial *t) {
   gb_counter(state, "compiles", (double)t->rounds[OURS][0].compiles);
   gb_counter(state, "rounds", (double)t->counts[OURS]);
   if (t->row->kind != COLD) {
-    const outcome *plain_first = t->row->kind == RERUN ? &t->first[PLAIN] : &plain;
+    const outcome *plain_first = t->row->kind == STORED ? &plain : &t->first[PLAIN];
     gb_counter(state, "first_ms", t->first[OURS].seconds * 1e3);
     gb_counter(state, "plain_first_ms", plain_first->seconds * 1e3);
   }
@@ -211,6 +217,9 @@ SUITE_GROUP(85) {
       {"rerun", "cuda", "one_of_13", RERUN, 9},
       {"rerun", "opencl_gpu", "typedef", RERUN, 9},
       {"rerun", "opencl_cpu", "typedef", RERUN, 6},
+      {"warm", "cuda", "one_of_13", WARM, 9},
+      {"warm", "opencl_gpu", "typedef", WARM, 9},
+      {"warm", "opencl_cpu", "typedef", WARM, 6},
       {"one_of_40/builtin", "opencl_cpu", "builtin", COLD, 7},
       {"one_of_40/typedef", "opencl_cpu", "typedef", COLD, 7},
       {"all_of_13", "cuda", "all_of_13", COLD, 6},
