@@ -5,16 +5,16 @@ set -euo pipefail
 
 # A package, or COMMAND=PACKAGE for one that any COMMAND on the PATH stands in for.
 demo=(cc=gcc libc6-dev liburcu-dev libsodium-dev libxxhash-dev libjansson-dev libhiredis-dev
-  opencl-c-headers libdw-dev libssl-dev libcurl4-openssl-dev)
+  opencl-c-headers libdw-dev libssl-dev libcurl4-openssl-dev pkg-config=pkg-config)
 # The package redis-server would start a service. Its program is only a link to one in redis-tools.
 redis=(redis-check-rdb=redis-tools)
-test=("${demo[@]}" 'c++=g++' pkg-config=pkg-config jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
+test=("${demo[@]}" 'c++=g++' jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libopencl1
   pocl-opencl-icd clpeak=clpeak librandom123-dev python3-dev python3-venv groff=groff-base
   openssl=openssl curl=curl libbenchmark-dev "${redis[@]}")
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
   libabsl-dev libtbb-dev python3-matplotlib openssl=openssl "${redis[@]}")
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)
-packaging=("${demo[@]}" 'c++=g++' python3=python3 git=git pkg-config=pkg-config cmake=cmake
+packaging=("${demo[@]}" 'c++=g++' python3=python3 git=git cmake=cmake
   ninja=ninja-build dpkg-dev qemu-aarch64=qemu-user aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu)
 [[ $(uname -m) == aarch64 ]] || packaging+=(libc6-dev-arm64-cross)
 ci=("${test[@]}" "${bench[@]}" "${packaging[@]}"

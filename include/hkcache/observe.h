@@ -82,6 +82,11 @@ typedef void hk_event_fn(void *user, const hk_event *event);
  * have begun may still be running when this returns. A listener does not slow hits or launches. */
 HK_API hk_status hk_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user);
 
+/* Tells a profile that the calling thread has spent the last `ns` nanoseconds waiting for another
+ * thread to compile or load a kernel. The profile then counts that time as compiling, and not as
+ * your program's own work. hk_warmup_wait does this itself. Without a profile, nothing happens. */
+HK_API void hk_cache_count_wait(hk_cache *cache, uint64_t ns);
+
 /* Writes the cache's counters in Prometheus's text format. Fills `buffer` and returns the full
  * length, as snprintf does. */
 HK_API size_t hk_cache_metrics(hk_cache *cache, char *buffer, size_t size);

@@ -10,6 +10,9 @@
 #include <hkcache/hk.h>
 
 #ifdef __cplusplus
+extern "C++" {
+#include <type_traits>
+}
 extern "C" {
 #endif
 
@@ -56,9 +59,18 @@ typedef struct hk_arg {
   size_t size;
 } hk_arg;
 
-/* Initialises an hk_arg from a variable, as in `hk_arg args[] = {HK_ARG(n), HK_ARG(x)}`. */
+#ifdef __cplusplus
+#define HK_IS_ARRAY_(variable) std::is_array<__typeof__(variable)>::value
+#else
+#define HK_IS_ARRAY_(variable)                                                                     \
+  !__builtin_types_compatible_p(__typeof__(variable), __typeof__((void)0, (variable)))
+#endif
+
+/* Initialises an hk_arg from a variable, as in `hk_arg args[] = {HK_ARG(n), HK_ARG(x)}`. An array
+ * does not compile, because the kernel would take its first elements for a pointer. Give a pointer
+ * variable instead. */
 #define HK_ARG(variable)                                                                           \
-  { &(variable), sizeof(__typeof__(variable)) }
+  { &(variable), sizeof(char[HK_IS_ARRAY_(variable) ? -1 : (int)sizeof(__typeof__(variable))]) }
 
 /* Launches as hk_launch does, but first checks that the number of arguments and the size of each
  * are the kernel's. If they are not, it launches nothing and returns HK_ERROR_SIGNATURE. Use it for

@@ -19,6 +19,26 @@ static hk_status parse_text(const char *value, void *out) {
   return (*(char **)out = strdup(value)) ? HK_OK : hk_fail_memory();
 }
 
+/* As in a shell's assignments, "~" stands for HOME at the start of a path or after a colon. Python,
+ * service files and quoted words leave it for us to expand. */
+static hk_status parse_path(const char *value, void *out) {
+  const char *home = secure_getenv("HOME");
+  hk_text path = {0};
+  for (const char *at = value; *at; at++) {
+    if (*at != '~' || (at > value && at[-1] != ':') || !strchr("/:", at[1])) {
+      hk_text_append(&path, at, 1);
+    } else if (home && *home == '/') {
+      hk_text_puts(&path, home);
+    } else {
+      hk_text_free(&path);
+      return hk_fail(HK_ERROR_INVALID,
+                     "'%s' has a ~, but HOME is not an absolute path; write the whole path", value);
+    }
+  }
+  *(char **)out = path.data;
+  return path.failed ? hk_fail_memory() : HK_OK;
+}
+
 static hk_status parse_count(const char *value, void *out) {
   char *end;
   errno = 0;
@@ -101,7 +121,7 @@ static hk_status parse_switch(const char *value, void *out) {
 }
 
 /* What each parser writes. A member of another type does not compile. */
-typedef char *text_member;
+typedef char *text_member, *path_member;
 typedef uint64_t count_member, size_member;
 typedef int64_t seconds_member, timeout_member;
 typedef bool switch_member;
@@ -115,23 +135,23 @@ typedef bool switch_member;
   }
 
 static const setting table[] = {
-    SETTING(cc, text, "cc"),
-    SETTING(nvrtc, text, NULL),
+    SETTING(cc, path, "cc"),
+    SETTING(nvrtc, path, NULL),
     SETTING(overlap, switch, "0"),
     SETTING(max_idle, count, "256"),
     SETTING(max_loaded, count, "0"),
     SETTING(threads, count, "0"),
     SETTING(compile_timeout, timeout, "600"),
-    SETTING(dir, text, NULL),
+    SETTING(dir, path, NULL),
     SETTING(dir_shared, switch, "0"),
     SETTING(dir_max_bytes, size, "4G"),
     SETTING(dir_max_files, count, "100000"),
     SETTING(lock_timeout, timeout, "20"),
-    SETTING(bundle, text, NULL),
+    SETTING(bundle, path, NULL),
     SETTING(bundle_shared, switch, "0"),
     SETTING(remote, text, NULL),
     SETTING(remote_key, text, NULL),
-    SETTING(remote_ca, text, NULL),
+    SETTING(remote_ca, path, NULL),
     SETTING(remote_trust, switch, "0"),
     SETTING(remote_read_only, switch, "0"),
     SETTING(remote_max_bytes, size, "64M"),
@@ -141,12 +161,12 @@ static const setting table[] = {
     SETTING(remote_lease, seconds, "10"),
     SETTING(remote_wait, seconds, "300"),
     SETTING(remote_flush, seconds, "5"),
-    SETTING(profile, text, NULL),
-    SETTING(trace, text, NULL),
+    SETTING(profile, path, NULL),
+    SETTING(trace, path, NULL),
     SETTING(trace_events, count, "500000"),
     SETTING(device_time, switch, "0"),
-    SETTING(miss_log, text, NULL),
-    SETTING(metrics, text, NULL),
+    SETTING(miss_log, path, NULL),
+    SETTING(metrics, path, NULL),
 };
 
 /* An item without a name may be a URL or a key, which the message must not show. */
@@ -220,7 +240,7 @@ void hk_settings_forget_secrets(hk_settings *settings) {
 void hk_settings_free(hk_settings *settings) {
   hk_settings_forget_secrets(settings);
   for (size_t i = 0; i < HK_LENGTH(table); i++)
-    if (table[i].parse == parse_text)
+    if (table[i].parse == parse_text || table[i].parse == parse_path)
       free(*(char **)(void *)((char *)settings + table[i].offset));
   *settings = (hk_settings){0};
 }

@@ -320,6 +320,11 @@ hk_status hk_cache_listen(hk_cache *cache, hk_event_fn *listener, void *user) {
   return status;
 }
 
+void hk_cache_count_wait(hk_cache *cache, uint64_t ns) {
+  if (!hk_cache_or_default(cache, &cache) && cache->state.observer.is_profiling)
+    hk_observer_count_wait("waiting for a compile", ns);
+}
+
 hk_status hk_cache_refresh(hk_cache *cache) {
   hk_status status = hk_cache_or_default(cache, &cache);
   return status ? status : hk_programs_refresh(&cache->state);

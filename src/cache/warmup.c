@@ -18,7 +18,7 @@ typedef struct item_task {
 
 /* Guarded by the lock. */
 struct hk_warmup {
-  bool loads;
+  bool loads, is_profiled;
   bool is_unowned; /* it was destroyed, but could not be waited for: its last item frees it */
   hk_warmup_progress progress;
   size_t first_failed; /* an index, or the total */
@@ -86,8 +86,10 @@ static hk_status check_request(const hk_warmup_item *items, size_t count, uint64
 static hk_status submit_may_unlock(item_task *t) {
   hk_failure *before = hk_failure_capture();
   hk_status status = hk_target_check(t->item.target);
-  if (!status)
+  if (!status) {
+    t->warmup->is_profiled |= t->item.target->is_profiling;
     status = hk_workers_submit(&t->item.target->cache->workers, &t->task);
+  }
   if (status == HK_ERROR_STALE) {
     hk_error_name_kernel(t->item.def, t->item.target);
     t->failure = hk_failure_capture();
@@ -160,13 +162,17 @@ hk_status hk_warmup_wait(hk_warmup *warmup, int64_t timeout_ms, hk_warmup_progre
     return hk_fail(HK_ERROR_INVALID,
                    "hk_warmup_wait: set out->struct_size to sizeof(hk_warmup_progress)");
   int cancel = hk_cancel_disable();
+  const int64_t start = hk_now_ns();
   hk_lock();
+  bool is_counted = warmup->is_profiled && timeout_ms && !has_ended(warmup);
   hk_status status = wait_for_items_may_unlock(warmup, timeout_ms);
   if (out)
     *out = warmup->progress;
   if (!status && warmup->first_failed < warmup->progress.total)
     status = hk_failure_raise(warmup->tasks[warmup->first_failed].failure);
   hk_unlock();
+  if (is_counted)
+    hk_observer_count_wait("hk_warmup_wait", (uint64_t)(hk_now_ns() - start));
   hk_cancel_restore(cancel);
   return status;
 }

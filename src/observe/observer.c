@@ -174,6 +174,19 @@ static void add_to_journal(const hk_row_key *key, const hk_event *event, const h
     hk_tally_miss(row, miss->whole);
 }
 
+void hk_observer_count_wait(const char *caller, uint64_t ns) {
+  uint64_t end_ns = hk_clock_now();
+  int cancel = hk_cancel_disable();
+  hk_lock();
+  hk_row *row = hk_row_get(&(hk_row_key){.kernel = caller,
+                                         .backend = "hkcache",
+                                         .target = "",
+                                         .kind = {.activity = HK_COMPILING, .is_call = true}});
+  hk_unlock();
+  hk_tally_call(row, &(hk_call){.start_ns = hk_clock_between(ns, end_ns), .end_ns = end_ns});
+  hk_cancel_restore(cancel);
+}
+
 static void format_line(const hk_row_key *key, const hk_event *event, hk_text *out) {
   hk_text_printf(out, HK_MISS_LOG_START "%d]: %s of '", (int)getpid(),
                  hk_event_kind_name(event->kind));

@@ -35,6 +35,10 @@ char *hk_observer_path(const hk_observer *observer, const char *path);
 void hk_observer_tell(hk_observer *observer, const hk_row_key *key, hk_target *target,
                       hk_event_kind kind, hk_status status, const hk_miss_info *miss);
 
+/* Counts the last `ns` of this thread as a wait for another thread's compile. Only for a process
+ * that is profiling. */
+void hk_observer_count_wait(const char *caller, uint64_t ns);
+
 /* ---- The files that the settings `trace` and `metrics` name ---- */
 
 /* Writes `totals` as the metrics. On failure it leaves a notice in `counters` and returns false. */

@@ -74,6 +74,19 @@ static PyObject *set_frozen(PyObject *module, PyObject *is_frozen) {
                                                  : hk_cache_thaw(cache));
 }
 
+static PyObject *count_wait(PyObject *module, PyObject *number) {
+  (void)module;
+  uint64_t ns = PyLong_AsUnsignedLongLong(number);
+  if (PyErr_Occurred())
+    return NULL;
+  if (the_cache) {
+    PyThreadState *thread = PyEval_SaveThread();
+    hk_cache_count_wait(the_cache, ns);
+    PyEval_RestoreThread(thread);
+  }
+  Py_RETURN_NONE;
+}
+
 /* The text may grow between two calls of `print`. */
 static PyObject *text_of(size_t (*print)(hk_cache *, char *, size_t)) {
   hk_cache *cache = hkpy_cache();
@@ -119,6 +132,7 @@ PyMethodDef hkpy_cache_functions[] = {
     {"refresh", refresh, METH_NOARGS, NULL},
     {"trim", trim, METH_O, NULL},
     {"set_frozen", set_frozen, METH_O, NULL},
+    {"count_wait", count_wait, METH_O, NULL},
     {"metrics", metrics, METH_NOARGS, NULL},
     {"notice", notice, METH_NOARGS, NULL},
     {"compare_layouts", compare_layouts, METH_VARARGS, NULL},

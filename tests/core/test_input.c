@@ -121,6 +121,9 @@ static void bad_settings(void **state) {
                  numbers[i]);
   assert_fails(hk_cache_create(NULL, NULL), HK_ERROR_INVALID, "`out` is NULL");
 
+  fixture_setenv(f, "HOME", "");
+  assert_fails(create_cache("dir=~/cache"), HK_ERROR_INVALID, "'~/cache'", "HOME");
+
   fixture_setenv(f, "HKCACHE_MAX_IDLE", "many");
   assert_fails(create_cache(NULL), HK_ERROR_INVALID, "HKCACHE_MAX_IDLE", "'many'");
   assert_ok(create_cache("max_idle=3"));

@@ -239,6 +239,14 @@ background_compiles_are_not_late() {
     .["-DW"] == [1, 0, 1] and .["-DN"] == [1, 1, 1]'
 }
 
+a_wait_for_a_warm_up_counts_as_compiling() {
+  fresh
+  profiled host launch=1 flags=-DW warmup flags=-DX warmup flags=-DY warmup launch=1
+  holds '(.misses | map(.total_ns) | add) as $all | .threads[] | select(.launches > 0) |
+    .compiling_ns > 0.8 * $all'
+  holds '.calls[] | select(.function == "hk_warmup_wait") | .kind == "compiling" and .calls == 3'
+}
+
 late_compiles_are_found() {
   fresh
   profiled host launch=100 sleep_ms=300 site=1
@@ -379,6 +387,7 @@ check a_healthy_program_has_no_finding
 check many_values_of_a_flag_are_found
 check the_entries_of_a_source_share_its_values
 check background_compiles_are_not_late
+check a_wait_for_a_warm_up_counts_as_compiling
 check late_compiles_are_found
 check a_compile_near_the_end_needs_only_one_launch
 check eviction_thrash_is_found

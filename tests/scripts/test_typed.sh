@@ -28,7 +28,29 @@ misuse_does_not_compile() {
   done
 }
 
+# compiles_as_an_argument COMPILER DECLARATION
+compiles_as_an_argument() {
+  read -ra language <<<"$(language_of "$1")"
+  "$1" "${language[@]}" -Wall -Wextra -Wpedantic -Werror -fsyntax-only -Iinclude -x "${language[1]:-c}" - <<END
+#include <hkcache/program.h>
+size_t size(void) {
+  $2;
+  hk_arg arg = HK_ARG(x);
+  return arg.size;
+}
+END
+}
+
+an_array_is_no_argument() {
+  needs "$1"
+  compiles_as_an_argument "$1" 'static float *const x = 0'
+  compiles_as_an_argument "$1" 'static struct { float a[2]; } x'
+  fails compiles_as_an_argument "$1" 'static float x[2]' 2>"$scratch/log"
+  grep -q 'negative' "$scratch/log"
+}
+
 for compiler in gcc clang g++ clang++; do
   check builds_clean_and_runs "$compiler"
   check misuse_does_not_compile "$compiler"
+  check an_array_is_no_argument "$compiler"
 done

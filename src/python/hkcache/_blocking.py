@@ -2,9 +2,11 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from . import _core
 from ._errors import DriverError
 
 Result = TypeVar("Result")
@@ -44,6 +46,7 @@ def _on_a_thread(work: Callable[[], Result]) -> Result:
 
     thread = threading.Thread(target=run, name="hkcache compile", daemon=True)
     _unwatched.append(ended)
+    start = time.monotonic_ns()
     try:
         thread.start()
     except RuntimeError:  # Python is shutting down, or has no more threads
@@ -53,6 +56,7 @@ def _on_a_thread(work: Callable[[], Result]) -> Result:
         while not ended.wait(POLL_SECONDS):
             pass
         thread.join()
+        _core.count_wait(time.monotonic_ns() - start)
     if errors:
         raise errors.pop()
     return results[0]

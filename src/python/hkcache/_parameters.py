@@ -158,10 +158,13 @@ class Parameter:
         if key in self._fitting:
             return
         given = lay_out(key)
+        hint = ""
+        if not getattr(key, "isalignedstruct", True):
+            hint = "; NumPy pads a dtype as C does only with align=True"
         if size and given.size != size:
-            raise TypeError(f"it has {given.size} bytes, and the kernel expects {size}")
+            raise TypeError(f"it has {given.size} bytes, and the kernel expects {size}{hint}")
         if reason := given.misfit(self._layout):
-            raise TypeError(reason)
+            raise TypeError(reason + hint)
         self._fitting.add(key)
 
     def _check_unusual_elements(self, value: Any) -> None:

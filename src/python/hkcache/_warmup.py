@@ -30,6 +30,10 @@ def warmup(
     load: also load them. On CUDA that waits for running kernels, so do it while the GPU idles.
     progress: whether to draw a bar on standard error; by default, if that is a terminal.
     """
+    if not isinstance(kernels, Iterable):
+        raise TypeError(
+            f"warmup() takes a list of kernels, such as [program.saxpy], not {type(kernels).__name__}"
+        )
     items = []
     for kernel in kernels:
         if not isinstance(kernel, Kernel):

@@ -76,6 +76,11 @@ def test_dtypes(pointee, taken, refused):
             address_seen(pointee, np.zeros(4, dtype))
 
 
+def test_a_packed_dtype_is_told_to_align():
+    with refuses(TypeError, "the kernel expects", "align=True"):
+        address_seen("body", np.zeros(4, "i4,f8"))
+
+
 def test_an_array_of_ctypes_structs_is_compared_too():
     class Point(ctypes.Structure):
         _fields_ = [("x", ctypes.c_float), ("y", ctypes.c_float)]

@@ -2,9 +2,12 @@
 
 import ast
 import copy
+import json
 import os
 import pickle
 import pty
+import subprocess
+import sys
 from array import array
 from pathlib import Path
 
@@ -158,6 +161,38 @@ def test_warmup_compiles_ahead_and_raises_a_failure(capfd):
     with refuses(hk.CompileError, "oops"):
         hk.warmup([kernels[0], hk.Program("oops x;").k])
     hk.warmup([], progress=True)
+    with refuses(TypeError, "a list of kernels", "not Kernel"):
+        hk.warmup(kernels[0])
+
+
+def test_a_tilde_in_a_setting_is_the_home_directory():
+    script = """
+        hk.configure(dir="~/a~b", miss_log="~/log")
+        hk.Program("void k(void) {}").k()
+        hk.bundle("k.hkb")
+        """
+    os.mkdir("home")
+    environment = os.environ | {"HOME": os.path.abspath("home")}
+    run(script, env=environment)
+    assert list(Path("home/a~b").glob("*/*.hk")) and Path("home/log").read_text()
+    assert not Path("~").exists()
+    os.rename("k.hkb", "home/k.hkb")
+    script = """
+        hk.configure(dir=None, bundle="~/k.hkb:~/k.hkb")
+        hk.Program("void k(void) {}").k()
+        assert hk.stats()["bundle_hits"] == 1
+        """
+    run(script, env=environment)
+
+
+def test_a_profile_counts_the_wait_for_a_compile_as_compiling():
+    script = "import hkcache as hk\nfor i in range(4): hk.Program('void k(void) {}' + ' ' * i).k()"
+    command = [sys.executable, "-m", "hkcache", "profile", "--json", "--", sys.executable, "-c"]
+    environment = os.environ | {"HKCACHE_DIR": os.path.abspath("empty")}
+    report = json.loads(subprocess.check_output([*command, script], env=environment))
+    (main,) = (thread for thread in report["threads"] if thread["launches"])
+    assert report["totals"]["compiles"] == 4
+    assert main["compiling_ns"] >= 0.9 * sum(miss["total_ns"] for miss in report["misses"])
 
 
 def test_warmup_draws_a_bar_on_a_terminal():

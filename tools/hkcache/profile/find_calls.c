@@ -156,8 +156,10 @@ static bool find_compiles(profile *p) {
   hk_strings names = {0};
   hk_strings_add_all(&names, &f.kernels);
   for (const profile_row *call = p->calls; call < p->calls + p->call_count; call++) {
-    /* Functions that take no time worth naming would only inflate the count. */
-    if (call->kind.activity != HK_COMPILING || profile_launch_ns(call) < f.ns / 100)
+    /* Functions that take no time worth naming would only inflate the count. hkcache's own calls
+     * only wait for the compiles that were counted above. */
+    if (call->kind.activity != HK_COMPILING || profile_launch_ns(call) < f.ns / 100 ||
+        strcmp(call->backend, "hkcache") == 0)
       continue;
     f.count += call->uses.launches;
     avoidable_ns += profile_launch_ns(call);
