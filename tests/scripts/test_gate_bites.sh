@@ -50,16 +50,18 @@ counts_repeat_exactly() {
   cmp "$tree/build/gate.json" "$tree"/bench/baselines/*.json
 }
 
-# Every kind of hit path, counted by two methods that share nothing.
+# Every kind of hit path, counted by two methods that share nothing. The row with 80,000 keys takes
+# longer than all the others, so only the quickest of these methods repeats it.
 agrees_with() {
-  local rows=('lookup/64' 'lookup_across*' 'site/*' 'intern*/same*' 'launch/*') wrapper=()
+  local rows=('lookup/64' 'lookup_across_options*' 'site/*' 'intern*/same*' 'launch/*') wrapper=()
+  [[ $1 != trap ]] || rows+=('lookup_across_all*')
   if [[ $1 == callgrind ]]; then
     needs valgrind
     wrapper=(valgrind -q --tool=callgrind)
   fi
   cd "$scratch" || return
   export GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-RTM
-  [[ -e default.json ]] || "$tree/build/bench/gate" default.json "${rows[@]}"
+  "$tree/build/bench/gate" default.json "${rows[@]}"
   HKCACHE_COUNTER=$1 "${wrapper[@]}" "$tree/build/bench/gate" other.json "${rows[@]}"
   grep -q "\"counter\": \"$1\"" other.json
   diff <(grep '"instructions"' default.json) <(grep '"instructions"' other.json)
@@ -107,10 +109,10 @@ a_quick_wrong_answer_fails() {
   said 'lookup/64: .*another handle'
 }
 
-# With the file of flags taken as old, only the lookup is compiled again.
+# Only the lookup is compiled again.
 an_unoptimised_build_fails() {
   cp src/kernel/lookup.c "$tree/src/kernel"
-  fails gate CFLAGS=-O0 --old-file=build/flags
+  fails gate --eval='build/obj/src/kernel/lookup.o: private CFLAGS = -O0'
   said '^over budget: lookup/64 '
 }
 
