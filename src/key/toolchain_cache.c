@@ -16,6 +16,7 @@
  * the watched paths, each as 'W', a stamp and the path. Then come the lines of toolchain info, each
  * after an 'F'. Strings end in a NUL. */
 typedef struct answer {
+  bool is_answer; /* false in the table's markers, whose zeros would match an empty question */
   hk_strings question;
   hk_text bytes;
 } answer;
@@ -32,7 +33,8 @@ static size_t hash_of(const void *node) {
 }
 
 static bool matches(const void *node, const void *key) {
-  return hk_strings_equal(&((const answer *)node)->question, key);
+  const answer *known = node;
+  return known->is_answer && hk_strings_equal(&known->question, key);
 }
 
 static void free_answer(void *node) {
@@ -95,7 +97,7 @@ static void remember(hk_probe_results *probes, const hk_strings *question, hk_te
   answer *fresh = malloc(sizeof *fresh);
   if (!fresh)
     return;
-  *fresh = (answer){.bytes = *bytes};
+  *fresh = (answer){.is_answer = true, .bytes = *bytes};
   *bytes = (hk_text){0};
   hk_strings_add_all(&fresh->question, question);
   if (fresh->question.failed) {
