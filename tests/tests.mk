@@ -9,7 +9,8 @@ TEST_PROGRAMS := $(addprefix $(BUILD)/,$(basename $(TEST_SOURCES)))
 TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 
 # WERROR=1 is for the product's code. A warning in a test is shown, and stops nothing.
-$(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -Itests -Wno-error
+# TEST_CFLAGS are for the tests' own code, and follow CFLAGS.
+$(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -Itests -Wno-error $(TEST_CFLAGS)
 
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(STATIC)
 	@mkdir -p $(@D)

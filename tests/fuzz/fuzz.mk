@@ -13,7 +13,7 @@ $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(STATIC)
 
 fuzzers:
 	$(Q)$(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CUDA=0 OPENCL=0 SANITIZE=address,undefined \
-	  CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(FUZZ_NAMES:%=$(BUILD)/fuzz/fuzzers/%)
+	  CFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link' $(FUZZ_NAMES:%=$(BUILD)/fuzz/fuzzers/%)
 
 fuzz_seeds = $(wildcard tests/fixtures/$(1)-* tests/fuzz/seeds/$(1)/*)
 
