@@ -269,10 +269,11 @@ static void structs_arrays_and_enums_arrive_and_are_checked(void **state) {
 }
 
 static void cuda_takes_halves(void **state) {
-  USE_FIXTURE;
   if (!test_backend_is("cuda"))
     skip();
+  (void)state;
 #if HK_WITH_CUDA
+  USE_FIXTURE;
   static const char text[] =
       "#include <cuda_fp16.h>\n"
       "extern \"C\" __global__ void axpy(__half2 a, __half b, const __half2 *x, float *out) {\n"

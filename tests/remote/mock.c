@@ -1,5 +1,6 @@
 #include "remote/mock.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
@@ -42,6 +43,10 @@ static void converse(int fd) {
     await(fd, POLLRDHUP);
   while (mock.manner == MOCK_DRIPS && !mock.stops && send(fd, "x", 1, MSG_NOSIGNAL) == 1)
     usleep(5000);
+  static const char flood[1 << 16];
+  while (mock.manner == MOCK_FLOODS && await(fd, POLLOUT) &&
+         (send(fd, flood, sizeof flood, MSG_NOSIGNAL | MSG_DONTWAIT) > 0 || errno == EAGAIN))
+    continue;
   /* An orderly end before the reset makes the writer's next call the one that raises SIGPIPE. */
   shutdown(fd, SHUT_RDWR);
 }

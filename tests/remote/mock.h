@@ -12,8 +12,9 @@ typedef enum mock_manner {
   /* The others read the start of a request, and send the reply. Then: */
   MOCK_STALLS,
   MOCK_CLOSES,
-  MOCK_DRIPS, /* a byte every few milliseconds, for ever */
-  MOCK_HTTP   /* see mock_start_http */
+  MOCK_DRIPS,  /* a byte every few milliseconds, for ever */
+  MOCK_FLOODS, /* bytes as fast as they are read, for ever */
+  MOCK_HTTP    /* see mock_start_http */
 } mock_manner;
 
 void mock_start(mock_manner manner, const char *reply);

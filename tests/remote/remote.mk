@@ -10,7 +10,7 @@ $(BUILD)/tests/remote/%: $(BUILD)/obj/tests/remote/%.o $(REMOTE_SUPPORT) $(DISK_
 	$(Q)$(LINK) $(filter %.o,$^) $(STATIC) $(FAULTS_LIBS) $(DISK_LIBS) $(REMOTE_LIBS) $(HK_LIBS) \
 	  -lcmocka -o $@
 
-$(BUILD)/tests/remote/test_leases: REMOTE_LIBS += -Wl,--wrap=recv
+$(BUILD)/tests/remote/test_leases $(BUILD)/tests/remote/test_faults: REMOTE_LIBS += -Wl,--wrap=recv
 $(BUILD)/tests/remote/test_processes: REMOTE_LIBS += -Wl,--wrap=hk_lease_read
 $(BUILD)/tests/remote/test_expiry: REMOTE_LIBS += -Wl,--wrap=hk_now_ms,--wrap=hk_sleep_ms
 $(BUILD)/tests/remote/test_s3: REMOTE_LIBS += -Wl,--wrap=time

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -28,6 +29,27 @@ static void every_kind_of_silence_is_bounded(void **state) {
   assert_read_fails(NULL, HK_ERROR_IO, "cannot look up");
   lookups_hang = true;
   assert_read_fails(BRIEF, HK_ERROR_IO, "lookup of its name");
+}
+
+static atomic_int slow_reads; /* 0 unless each read is made slow */
+
+__typeof__(recv) __real_recv, __wrap_recv;
+
+ssize_t __wrap_recv(int fd, void *to, size_t size, int flags) {
+  if (slow_reads && ++slow_reads)
+    usleep(5000);
+  return __real_recv(fd, to, size, flags);
+}
+
+/* No read has to wait, because the server sends faster than the client reads. */
+static void a_long_reply_ends_at_the_deadline(void **state) {
+  enter_with_client(state);
+  mock_start(MOCK_FLOODS, "$8000000\r\n");
+  slow_reads = 1;
+  hk_status status = read_once(BRIEF);
+  int reads = atomic_exchange(&slow_reads, 0);
+  assert_fails(status, HK_ERROR_IO, "within remote_timeout");
+  require(reads < 100); /* the whole reply would take about 500 */
 }
 
 static void strange_replies_are_refused(void **state) {
@@ -259,6 +281,7 @@ static void the_queue_and_its_flush_are_bounded(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_EACH_SERVER(every_kind_of_silence_is_bounded),
+      REMOTE_TEST(a_long_reply_ends_at_the_deadline),
       REMOTE_TEST(strange_replies_are_refused),
       REMOTE_TEST(a_server_that_quotes_the_password_is_not_quoted),
       ON_EACH_SERVER(a_close_in_mid_upload_raises_no_signal),
