@@ -1,6 +1,8 @@
 /* Ctrl-C, and the death of the program, during a compile. The program is a forked child with a
  * process group of its own, as under a shell. */
+#include <dlfcn.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -8,7 +10,7 @@
 #include "host/compilers.h"
 #include "support/child.h"
 
-static bool hides_groups;
+static bool hides_groups, delays_watchdog;
 
 /* The watchdog can be kept from hearing of a compiler's group, as if the program had ended first.
  */
@@ -17,6 +19,19 @@ ssize_t send(int fd, const void *bytes, size_t size, int flags) {
   char first = *(const char *)bytes;
   return hides_groups && first >= '1' && first <= '9' ? (ssize_t)size
                                                       : sendto(fd, bytes, size, flags, NULL, 0);
+}
+
+/* The watchdog's shell can be made as slow to start as it is on a busy machine. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int posix_spawn(pid_t *out, const char *path, const posix_spawn_file_actions_t *actions,
+                const posix_spawnattr_t *attributes, char *const *arguments,
+                char *const *environment) {
+  __typeof__(posix_spawn) *real = (__typeof__(posix_spawn) *)dlsym(RTLD_NEXT, "posix_spawn");
+  if (!delays_watchdog || strcmp(path, "/bin/sh") != 0)
+    return real(out, path, actions, attributes, arguments, environment);
+  const char *slow[] = {arguments[0], arguments[1], text_of("sleep 0.5\n%s", arguments[2]),
+                        arguments[3], arguments[4], NULL};
+  return real(out, path, actions, attributes, (char *const *)slow, environment);
 }
 
 static void handle(int signal) {
@@ -53,6 +68,7 @@ static int interrupt(fixture *f, void (*on_interrupt)(int), int signal, bool to_
   require(program >= 0);
   if (!program)
     run_program(setting, on_interrupt);
+  hides_groups = delays_watchdog = false;
   wait_for_file(pid_file);
   require(kill(to_group ? -program : program, signal) == 0);
   if (on_interrupt == SIG_IGN)
@@ -75,6 +91,12 @@ static void ctrl_c_leaves_no_compiler_and_no_files(void **state) {
   assert_int_equal(WTERMSIG(interrupt(f, SIG_DFL, SIGINT, true)), SIGINT);
 }
 
+static void nor_does_it_if_the_watchdog_starts_slowly(void **state) {
+  USE_FIXTURE;
+  delays_watchdog = true;
+  assert_int_equal(WTERMSIG(interrupt(f, SIG_DFL, SIGINT, true)), SIGINT);
+}
+
 static void a_killed_program_leaves_none_either(void **state) {
   USE_FIXTURE;
   assert_int_equal(WTERMSIG(interrupt(f, SIG_DFL, SIGKILL, false)), SIGKILL);
@@ -83,9 +105,7 @@ static void a_killed_program_leaves_none_either(void **state) {
 static void nor_one_that_has_only_just_started_its_compiler(void **state) {
   USE_FIXTURE;
   hides_groups = true;
-  int status = interrupt(f, SIG_DFL, SIGKILL, false);
-  hides_groups = false;
-  assert_int_equal(WTERMSIG(status), SIGKILL);
+  assert_int_equal(WTERMSIG(interrupt(f, SIG_DFL, SIGKILL, false)), SIGKILL);
 }
 
 static void a_program_that_handles_ctrl_c_gets_a_passing_error(void **state) {
@@ -101,6 +121,7 @@ static void a_program_that_ignores_ctrl_c_gets_its_kernel(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       FIXTURE_TEST(ctrl_c_leaves_no_compiler_and_no_files),
+      FIXTURE_TEST(nor_does_it_if_the_watchdog_starts_slowly),
       FIXTURE_TEST(a_killed_program_leaves_none_either),
       FIXTURE_TEST(nor_one_that_has_only_just_started_its_compiler),
       FIXTURE_TEST(a_program_that_handles_ctrl_c_gets_a_passing_error),

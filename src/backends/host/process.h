@@ -17,7 +17,8 @@ typedef struct hk_watchdog {
   int socket;
 } hk_watchdog;
 
-/* Gives `{0}` if it cannot be started, since a compile can do without it. */
+/* Returns once the watchdog can catch SIGINT. Gives `{0}` if it cannot be started, since a compile
+ * can do without it. */
 hk_watchdog hk_watchdog_start(const char *directory);
 /* Names the process group to kill, or 0 once that has ended, or -1 while it is being started. */
 void hk_watchdog_set_group(hk_watchdog watchdog, pid_t group);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -12,20 +13,25 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
-/* The watchdog's shell script. It reads a line with the compiler's process group whenever that
- * changes, and writes a line for each SIGINT. Its input ends without a "done" only if the program
- * has ended. A trap makes `read` fail too, which `trapped` tells from the end of input. A killed
- * compiler may still create a file, so the removal is tried twice.
+enum { MAX_START_MS = 10000, POLL_MS = 100 };
+
+/* The watchdog's shell script. It writes a line once its traps are set, and one more for each
+ * SIGINT. It reads a line with the compiler's process group whenever that changes. Its input ends
+ * without a "done" only if the program has ended. A trap makes `read` fail too, which `trapped`
+ * tells from the end of input. A killed compiler may still create a file, so the removal is tried
+ * twice.
  *
  * If the program ended after starting a compiler but before naming its group, that compiler is
  * found by its standard output, which is a file in the directory. */
 static const char script[] =
-    "trap 'trapped=1 interrupted=1; echo >&0; stop' INT\n"
-    "trap '' HUP QUIT TERM PIPE TSTP USR1 USR2\n"
     "stop() { [ \"${group:-0}\" -le 0 ] || kill -s KILL -- \"-$group\"; }\n"
+    "trap '' HUP QUIT TERM PIPE TSTP USR1 USR2\n"
+    "trap 'trapped=1 interrupted=1; echo >&0; stop' INT\n"
+    "echo >&0\n"
     "while trapped=; read -r line || [ \"$trapped\" ]; do\n"
     "  [ \"$line\" != done ] || exit 0\n"
     "  group=${line:-$group}\n"
@@ -86,7 +92,7 @@ static bool spawn(const char *directory, int socket, pid_t *out) {
   return started;
 }
 
-hk_watchdog hk_watchdog_start(const char *directory) {
+static hk_watchdog start_shell(const char *directory) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
     return (hk_watchdog){0};
@@ -98,6 +104,28 @@ hk_watchdog hk_watchdog_start(const char *directory) {
   if (!started && watchdog.socket >= 0)
     close(watchdog.socket);
   return started ? watchdog : (hk_watchdog){0};
+}
+
+/* A signal kills the shell until it has set its traps, so no compiler may start before then. The
+ * wait is bounded because a forked child may hold the other end of a dead shell's socket. */
+static bool is_ready(hk_watchdog watchdog) {
+  struct pollfd watch = {.fd = watchdog.socket, .events = POLLIN};
+  int64_t deadline = hk_now_ms() + MAX_START_MS;
+  while (poll(&watch, 1, POLL_MS) <= 0 && hk_now_ms() < deadline)
+    continue;
+  char byte;
+  return recv(watchdog.socket, &byte, 1, MSG_DONTWAIT) == 1;
+}
+
+/* A program that handles SIGINT outlives a shell which that signal killed, so there is a retry. */
+hk_watchdog hk_watchdog_start(const char *directory) {
+  for (int tries = 0; tries < 2; tries++) {
+    hk_watchdog watchdog = start_shell(directory);
+    if (!watchdog.pid || is_ready(watchdog))
+      return watchdog;
+    hk_watchdog_stop(watchdog);
+  }
+  return (hk_watchdog){0};
 }
 
 static void say(hk_watchdog watchdog, const char *line) {
