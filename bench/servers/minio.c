@@ -36,10 +36,8 @@ static bool is_ready(void *log) {
 }
 
 static server_start start_once(const char *directory, int log, minio_server *server) {
-  int holder = server_bind_loopback(&server->port);
-  if (holder < 0)
+  if (!server_find_port(&server->port))
     return SERVER_FAILED;
-  close(holder);
   char address[32];
   snprintf(address, sizeof address, "127.0.0.1:%d", server->port);
   pid_t pid = server_fork();

@@ -23,6 +23,13 @@ int server_bind_loopback(int *out_port) {
   return fd;
 }
 
+bool server_find_port(int *out_port) {
+  int holder = server_bind_loopback(out_port);
+  if (holder >= 0)
+    close(holder);
+  return holder >= 0;
+}
+
 pid_t server_fork(void) {
   pid_t parent = getpid(), pid = fork();
   if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))

@@ -21,5 +21,7 @@ void server_kill(pid_t *pid);
 
 /* A socket that is bound to a free port of loopback, or -1. */
 int server_bind_loopback(int *out_port);
+/* Gives a port of loopback that was free just now, for a server that binds its own socket. */
+bool server_find_port(int *out_port);
 
 #endif

@@ -28,10 +28,8 @@ static bool connect_control(void *argument) {
 }
 
 static server_start start_once(const char *directory, redis_server *server) {
-  int holder = server_bind_loopback(&server->port);
-  if (holder < 0)
+  if (!server_find_port(&server->port))
     return SERVER_FAILED;
-  close(holder);
   char port[16];
   snprintf(port, sizeof port, "%d", server->port);
   const char *arguments[] = {"redis-server", "--bind",       "127.0.0.1", "--port",  port,

@@ -25,10 +25,8 @@ int redis_server_add_tls(redis_server *server, const char *directory, const char
   snprintf(public, sizeof public, "%s/%s", directory, certificate);
   snprintf(private, sizeof private, "%s/private.key", directory);
   for (int tries = 0, number = 0; tries < 5; tries++) {
-    int holder = server_bind_loopback(&number);
-    if (holder < 0)
+    if (!server_find_port(&number))
       return 0;
-    close(holder);
     snprintf(port, sizeof port, "%d", number);
     if (redis_server_ask(server, "CONFIG", "SET", "tls-auth-clients", "no", "tls-cert-file", public,
                          "tls-key-file", private, "tls-port", port))

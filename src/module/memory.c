@@ -48,10 +48,7 @@ static hk_row *row_of(const memory_call *call) {
   if (row)
     return row;
   hk_lock();
-  row = hk_row_get(&(hk_row_key){.kernel = call->caller,
-                                 .backend = "hkcache",
-                                 .target = "",
-                                 .kind = {.activity = activities[call->what], .is_call = true}});
+  row = hk_row_of_call(call->caller, activities[call->what]);
   hk_unlock();
   if (row->kind.is_call)
     rows[call->what] = row;

@@ -178,10 +178,7 @@ void hk_observer_count_wait(const char *caller, uint64_t ns) {
   uint64_t end_ns = hk_clock_now();
   int cancel = hk_cancel_disable();
   hk_lock();
-  hk_row *row = hk_row_get(&(hk_row_key){.kernel = caller,
-                                         .backend = "hkcache",
-                                         .target = "",
-                                         .kind = {.activity = HK_COMPILING, .is_call = true}});
+  hk_row *row = hk_row_of_call(caller, HK_COMPILING);
   hk_unlock();
   hk_tally_call(row, &(hk_call){.start_ns = hk_clock_between(ns, end_ns), .end_ns = end_ns});
   hk_cancel_restore(cancel);

@@ -84,6 +84,14 @@ hk_row *hk_row_get(const hk_row_key *key) {
   return row;
 }
 
+hk_row *hk_row_of_call(const char *function, hk_activity activity) {
+  HK_ASSERT_LOCKED();
+  return hk_row_get(&(hk_row_key){.kernel = function,
+                                  .backend = "hkcache",
+                                  .target = "",
+                                  .kind = {.activity = activity, .is_call = true}});
+}
+
 hk_row_item *hk_row_write(hk_row *row) {
   HK_ASSERT_LOCKED();
   if (row->item)

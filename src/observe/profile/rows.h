@@ -29,6 +29,8 @@ typedef struct hk_row_key {
 /* Finds or makes the row. Past HK_MAX_ROWS, or without memory, it gives the row "(others)", whose
  * index is 0. */
 hk_row *hk_row_get(const hk_row_key *key);
+/* The same for a call of one of hkcache's own functions. */
+hk_row *hk_row_of_call(const char *function, hk_activity activity);
 /* Puts the row into the journal, unless it is there. NULL if the journal has no room. */
 hk_row_item *hk_row_write(hk_row *row);
 void hk_row_add_device_time(hk_row *row, uint64_t ns);
