@@ -10,7 +10,7 @@
 
 /* Returns 0 in the child, where an assertion that fails prints and aborts. The child ends with
  * _exit: what the lost threads held would count as leaked. */
-static inline pid_t fork_checked(void) {
+static inline pid_t fork_at_once(void) {
   pid_t pid = fork();
   require(pid >= 0);
   if (pid == 0) {
@@ -18,6 +18,11 @@ static inline pid_t fork_checked(void) {
     alarm(120);
   }
   return pid;
+}
+
+static inline pid_t fork_checked(void) {
+  prepare_to_fork();
+  return fork_at_once();
 }
 
 static inline void expect_success(pid_t pid) {

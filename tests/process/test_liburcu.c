@@ -14,7 +14,7 @@
 static fixture *the;
 static hk_def *echo;
 static const plugin_calls *copy; /* or NULL */
-static atomic_bool stop;
+static atomic_bool stop, has_hit;
 static atomic_int errors;
 
 /* Enough of these retire so many handles that a grace period is needed. */
@@ -43,19 +43,21 @@ static void use_a_new_thread(void) {
 
 static void *keep_busy(void *role) {
   while (!stop) {
-    if (*(char *)role == 'h')
+    if (*(char *)role == 'h') {
       errors += !hk_cached_lookup(echo, the->target, NULL);
-    else if (*(char *)role == 'c')
+      has_hit = true;
+    } else if (*(char *)role == 'c') {
       use_closures(100);
-    else
+    } else {
       use_a_new_thread();
+    }
   }
   return NULL;
 }
 
 static pid_t fork_by_hand(void) {
   urcu_bp_before_fork();
-  pid_t child = fork_checked();
+  pid_t child = fork_at_once();
   if (child)
     urcu_bp_after_fork_parent();
   else
@@ -70,16 +72,19 @@ static void check_signal_mask(void) {
 }
 
 static void fork_beside_lookups(fixture *f, pid_t (*fork_once)(void)) {
-  alarm(120);
+  alarm(300); /* a child's alarm comes first, and so shows which process hangs */
   the = f;
   echo = define(f, "void k(int a, int *out) { *out = a; }", "k", HK_PARAM(int), HK_PARAM(int *));
   use_closures(1);
-  /* Hits, closures and new threads. A sanitizer's allocator does not survive a busy fork. */
+  /* Hits, closures and new threads. A sanitizer's allocator does not survive a fork beside a thread
+   * that allocates. Under one there are only hits, which allocate nothing after the first. */
   static char roles[] = "hct";
   pthread_t threads[3];
   const size_t count = test_is_sanitized() ? 1 : LENGTH(threads);
   for (size_t i = 0; i < count; i++)
     require(pthread_create(&threads[i], NULL, keep_busy, &roles[i]) == 0);
+  while (test_is_sanitized() && !has_hit)
+    usleep(100);
   sigset_t blocked;
   sigemptyset(&blocked);
   sigaddset(&blocked, SIGUSR2);
@@ -117,14 +122,14 @@ static void load_copy(void) {
 
 static void with_later_handlers(fixture *f) {
   add_handlers();
-  fork_beside_lookups(f, fork_checked);
+  fork_beside_lookups(f, fork_at_once);
 }
 
 /* The program's handlers are older than the copy's. */
 static void with_earlier_handlers(fixture *f) {
   add_handlers();
   load_copy();
-  fork_beside_lookups(f, fork_checked);
+  fork_beside_lookups(f, fork_at_once);
 }
 
 static void with_handlers_called_by_hand(fixture *f) {
@@ -133,7 +138,7 @@ static void with_handlers_called_by_hand(fixture *f) {
 
 static void with_two_copies(fixture *f) {
   load_copy();
-  fork_beside_lookups(f, fork_checked);
+  fork_beside_lookups(f, fork_at_once);
   assert_int_equal(copy->count(HK_STAT_COMPILES), 1);
   assert_int_equal(hk_cache_stat(NULL, HK_STAT_COMPILES), 0);
 }

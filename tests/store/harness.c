@@ -114,6 +114,7 @@ tally tally_of(const char *path) {
 }
 
 pid_t start_child(test_store *s, int index, bool (*body)(test_store *s, int index)) {
+  prepare_to_fork();
   pid_t child = fork();
   require(child >= 0);
   if (child == 0) {

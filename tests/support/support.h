@@ -137,4 +137,9 @@ static inline uint64_t next_random(uint64_t *seed) {
 /* Runs body(index, shared) on `count` threads that start together, and waits for them. */
 void run_threads(int count, void (*body)(int index, void *shared), void *shared);
 
+/* Call this before a fork beside other threads. The sanitizers of gcc 12 and clang 14 have no fork
+ * handlers, so a child hangs if a thread held the lock of their allocator, as one that starts or
+ * ends may do. Under a sanitizer this waits until the other threads sleep. */
+void prepare_to_fork(void);
+
 #endif

@@ -1,5 +1,9 @@
+#include <dirent.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "support/support.h"
 
@@ -31,4 +35,36 @@ void run_threads(int count, void (*body)(int index, void *shared), void *shared)
     pthread_join(workers[i].thread, NULL);
   pthread_barrier_destroy(&start);
   free(workers);
+}
+
+/* A thread that has gone counts as asleep. */
+static bool is_awake(long thread) {
+  char path[64], line[128] = "";
+  snprintf(path, sizeof path, "/proc/self/task/%ld/stat", thread);
+  FILE *file = fopen(path, "re");
+  if (!file)
+    return false;
+  const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+  fclose(file);
+  return name_end && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+static bool is_another_thread_awake(void) {
+  DIR *threads = opendir("/proc/self/task");
+  require(threads);
+  bool found = false;
+  for (const struct dirent *entry; !found && (entry = readdir(threads));) {
+    long thread = strtol(entry->d_name, NULL, 10);
+    found = thread && thread != gettid() && is_awake(thread);
+  }
+  closedir(threads);
+  return found;
+}
+
+void prepare_to_fork(void) {
+  for (int pauses = 0; test_is_sanitized() && is_another_thread_awake(); pauses++) {
+    if (pauses == 60000)
+      test_stop(__FILE__, __LINE__, "another thread has been busy for a minute");
+    usleep(1000);
+  }
 }

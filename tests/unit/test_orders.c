@@ -34,6 +34,7 @@ static void assert_exits_cleanly(fixture *f, void (*body)(void)) {
   in_child = f;
   wanted = define(f, one_text, "value", HK_PARAM(int *));
   fflush(NULL);
+  prepare_to_fork();
   pid_t child = fork();
   if (child == 0) {
     alarm(60);
