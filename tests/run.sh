@@ -4,6 +4,7 @@
 # With HK_TEST_LIST set, it only prints what it would run: a label, a tab and a path on each line.
 # HK_TEST_JOBS programs run at once: by default, one for each processor. Each may take
 # HK_TEST_TIMEOUT seconds. HK_TEST_SCRIPTS names another folder of scripts than tests/scripts.
+# HK_TEST_POCL_CACHE names a folder for PoCL's own cache, so that a second run builds less.
 set -uo pipefail
 
 cd "$(dirname "$0")/.." || exit 2
@@ -16,7 +17,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 # The caller's settings and the drivers' own caches stay out of the tests.
 unset "${!HKCACHE_@}"
-export POCL_CACHE_DIR=$scratch/pocl CUDA_CACHE_PATH=$scratch/cuda
+export POCL_CACHE_DIR=${HK_TEST_POCL_CACHE:-$scratch/pocl} CUDA_CACHE_PATH=$scratch/cuda
 export PYTHONPATH=$HK_TEST_BUILD/python${PYTHONPATH:+:$PYTHONPATH}
 # Up to gcc 13, the leak checker guesses the bounds of a dlopened library's thread-locals from their
 # address, and now and then crashes at exit on a wrong guess. It finds them without the guess too.
@@ -80,6 +81,8 @@ opencl=(HK_TEST_TARGET="${HK_TEST_OPENCL:-opencl}")
   opencl+=(HK_TEST_REQUIRED=1)
 # PoCL's LLVM replaces a thread's signal stack, which AddressSanitizer then fails to unmap.
 opencl+=(ASAN_OPTIONS="use_sigaltstack=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}")
+# Tests that race with a build need it to take its full time, so they share no earlier run's cache.
+slow_opencl=("${opencl[@]}" POCL_CACHE_DIR="$scratch/pocl")
 gpu=(HK_TEST_TARGET=cuda)
 [[ -n ${HK_TEST_GPU:-} ]] && gpu+=(HK_TEST_REQUIRED=1)
 double=(HK_TEST_TARGET=cuda HK_TEST_DOUBLE=1 HK_TEST_REQUIRED=1
@@ -100,7 +103,9 @@ for folder in tests/*/; do
   case $folder in
   backends | chaos | cpp)
     run_folder "$folder" host HK_TEST_REQUIRED=1
-    run_folder "$folder" opencl "${opencl[@]}"
+    variables=("${opencl[@]}")
+    [[ $folder == chaos ]] && variables=("${slow_opencl[@]}")
+    run_folder "$folder" opencl "${variables[@]}"
     is_built "$programs/double" && run_folder "$folder" 'cuda double' "${double[@]}"
     run_folder "$folder" 'cuda gpu' "${gpu[@]}"
     ;;
@@ -117,7 +122,7 @@ for folder in tests/*/; do
     ;;
   process)
     run_folder process '' HK_TEST_REQUIRED=1
-    run 'process/test_exit [opencl]' env "${opencl[@]}" "$programs/process/test_exit"
+    run 'process/test_exit [opencl]' env "${slow_opencl[@]}" "$programs/process/test_exit"
     ;;
   opencl)
     run_folder opencl '' "${opencl[@]}"
