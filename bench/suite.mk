@@ -4,7 +4,7 @@
 #                       results/*.json. FROM=FOLDER first stores what tools/gpu-bench.sh wrote there,
 #                       and MERGE=1 keeps the rows that it did not run
 # make charts           draws results/*.svg from results/*.json
-# ABSEIL=0, TBB=0, LFHT=0 or XSMM=0 leaves a peer out, as does a missing package.
+# ABSEIL=0, TBB=0, LFHT=0, XSMM=0 or BOOST=0 leaves a peer out, as does a missing package.
 
 PYTHON ?= python3
 PKG_CONFIG ?= pkg-config
@@ -16,13 +16,15 @@ ABSEIL := $(call has_package,absl_flat_hash_map)
 TBB := $(call has_package,'tbb >= 2021')
 LFHT := $(call has_package,liburcu-cds liburcu-memb)
 XSMM := $(call has_package,libxsmm libxsmmnoblas)
+BOOST := $(if $(filter 1,$(OPENCL)),$(call compiles,-include boost/version.hpp),0)
 when = $(if $(filter 1,$($(1))),$(2),$(3))
 
 SUITE_PACKAGES := benchmark $(call when,ABSEIL,absl_flat_hash_map) $(call when,TBB,tbb) \
   $(call when,LFHT,liburcu-cds liburcu-memb) $(call when,XSMM,libxsmm)
 SUITE_LEFT_OUT := $(call when,CUDA,,bench/suite/cuda% bench/suite/batch%) \
   $(call when,OPENCL,,bench/suite/opencl%) \
-  $(call when,LFHT,,bench/peers/lfht.c) $(call when,XSMM,,bench/peers/xsmm.c)
+  $(call when,LFHT,,bench/peers/lfht.c) $(call when,XSMM,,bench/peers/xsmm.c) \
+  $(call when,BOOST,,bench/peers/boost_compute.cpp)
 SUITE_OBJECTS := $(call objects,$(filter-out $(SUITE_LEFT_OUT),\
   $(sort $(wildcard bench/suite/*.c bench/shim/*.cpp bench/peers/*.c bench/peers/*.cpp))))
 SUITE_DEFINES := $(call when,ABSEIL,,-DSUITE_WITHOUT_ABSEIL) $(call when,TBB,,-DSUITE_WITHOUT_TBB)
@@ -39,7 +41,8 @@ $(BUILD)/suite-packages: FORCE
 	@$(call when,TBB,:,echo 'Leaving out the oneTBB peers: they need libtbb-dev.')
 	@$(call when,LFHT,:,echo 'Leaving out the cds_lfht peer: it needs liburcu-dev.')
 	@$(call when,XSMM,:,echo 'Leaving out the LIBXSMM peer: it needs libxsmm-dev.')
-	@echo '$(SUITE_PACKAGES)' | cmp -s - $@ || echo '$(SUITE_PACKAGES)' >$@
+	@$(call when,BOOST,:,echo 'Leaving out the Boost.Compute peer: it needs libboost-dev and OpenCL.')
+	$(call write_if_changed,$(SUITE_PACKAGES) $(call when,BOOST,boost))
 
 $(call objects,bench/peers/maps.cpp): $(BUILD)/suite-packages
 $(SUITE_OBJECTS): | $(BUILD)/suite-packages
@@ -57,7 +60,8 @@ $(REAL): $(REAL_OBJECTS) $(SHARED)
 $(SUITE): $(SUITE_OBJECTS) $(GATE_LOOPS) $(SHARED) $(BENCH_SHARED) | $(REAL)
 	@mkdir -p $(@D)
 	$(Q)$(LINK_CXX) $(filter %.o,$^) $(USE_SHARED) $(USE_BENCH) -Wl,--as-needed \
-	  $$($(PKG_CONFIG) --libs $(SUITE_PACKAGES)) $(call when,XSMM,-lxsmmnoblas) -lurcu-bp -lsodium -ldl -o $@
+	  $$($(PKG_CONFIG) --libs $(SUITE_PACKAGES)) $(call when,XSMM,-lxsmmnoblas) \
+	  $(call when,BOOST,-l:libOpenCL.so.1) -lurcu-bp -lsodium -ldl -o $@
 
 bench-programs: $(SUITE)
 

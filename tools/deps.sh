@@ -12,7 +12,7 @@ test=("${demo[@]}" 'c++=g++' jq=jq xxh128sum=xxhash libcmocka-dev ocl-icd-libope
   pocl-opencl-icd clpeak=clpeak librandom123-dev python3-dev python3-venv groff=groff-base
   openssl=openssl curl=curl libbenchmark-dev "${redis[@]}")
 bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd libbenchmark-dev
-  libabsl-dev libtbb-dev python3-matplotlib openssl=openssl "${redis[@]}")
+  libabsl-dev libtbb-dev libboost-dev python3-matplotlib openssl=openssl "${redis[@]}")
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)
 packaging=("${demo[@]}" 'c++=g++' python3=python3 git=git cmake=cmake
   ninja=ninja-build dpkg-dev qemu-aarch64=qemu-user aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu)

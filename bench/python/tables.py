@@ -280,6 +280,13 @@ def render(runs: Runs) -> dict[str, str]:
     crowds = {"among 10 entries, µs": "among_10_us", "among 10,000, µs": "among_10000_us"}
     cycles = {"heap after a tenth, kB": "heap_tenth", "heap at the end, kB": "heap_end"}
     warm_ups = {"one by one, ms": "one_by_one_ms", "at once, ms": "real_time", "speed-up": "speedup"}
+    caches = {
+        "hkcache, instructions": "instructions",
+        "Boost.Compute, instructions": "peer_instructions",
+        "hkcache, ns": "ns",
+        "Boost.Compute, ns": "peer_ns",
+        "ratio of times": "ratio",
+    }
     tables = {
         "machine": machine(runs),
         "targets": goals(runs),
@@ -287,6 +294,7 @@ def render(runs: Runs) -> dict[str, str]:
         "instructions": hits(runs, "instructions", 1),
         "one-thread": hits(runs, "ns", 1),
         "all-threads": hits(runs, "ns", all_threads(runs)),
+        "boost-compute": listing(runs, "boost_compute/", caches),
         "scaling": scaling(runs),
         "writer": writer(runs),
         "ladder": ladder(runs),

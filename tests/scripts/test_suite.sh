@@ -106,6 +106,16 @@ a_real_row_compares_two_processes_and_merges_into_the_page() {
   diff <(grep '^| .launch/' results/README.md) <(grep '^| .launch/' "$folder/README.md")
 }
 
+a_real_cache_is_compared() {
+  ready
+  local row=boost_compute/opencl_cpu/1
+  "$suite" --benchmark_list_tests >"$scratch/rows"
+  grep "^$row/" "$scratch/rows" || exit 77
+  "$suite" --benchmark_filter="^$row/" --benchmark_repetitions=1 --benchmark_out="$scratch/boost.json"
+  if grep 'skipped: ' "$scratch/boost.json"; then exit 77; fi
+  holds "$scratch/boost.json" "0 < runs.value('$row', 'instructions') < runs.value('$row', 'peer_instructions')"
+}
+
 flags_reach_google_benchmark() {
   ready
   bench/suite/run.sh "$suite" "$scratch/unused.json" --benchmark_list_tests | grep '^ladder/1_naive'
@@ -175,6 +185,7 @@ check publishing_fills_the_pages_and_names_no_host
 check an_absent_backend_is_skipped
 check a_wrong_result_fails_the_run
 check a_real_row_compares_two_processes_and_merges_into_the_page
+check a_real_cache_is_compared
 check flags_reach_google_benchmark
 check a_missed_target_is_reported
 check the_charts_are_those_of_the_results
