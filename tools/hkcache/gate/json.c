@@ -1,4 +1,4 @@
-/* Prints a comparison as JSON. docs/gate.md describes it. */
+/* Prints a comparison as JSON. docs/internals/counters.md describes it. */
 #include "gate.h"
 
 #include <math.h>
