@@ -1,5 +1,6 @@
 /* How long a process waits for another's claim. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "base/file.h"
@@ -62,6 +63,43 @@ static void a_waiter_outlasts_a_compile_that_is_longer_than_the_timeout(void **s
   wait_for_holders(1);
   require(can_claim(s, 1));
   assert_int_equal(get(s->store, 1), HIT);
+  assert_child_succeeds(holder);
+}
+
+static bool wait_for_the_entry(test_store *s, int index) {
+  (void)index;
+  board->waiters++;
+  return can_claim(s, 1) && get(s->store, 1) == HIT;
+}
+
+static bool compile_until_told(test_store *s, int index) {
+  (void)index;
+  hk_claim *held = claim(s, 1);
+  board->holders++;
+  wait_for_holders(2);
+  bool is_stored = put(s->store, 1, 10) == HK_OK;
+  s->store->operations->release(s->store, held);
+  return is_stored;
+}
+
+/* As when a shell suspends a job that has both. The waiter wakes first. */
+static void a_suspended_waiter_does_not_blame_the_holder(void **state) {
+  test_store *s = *state;
+  REOPEN(s, "lock_timeout=2");
+  pid_t holder = start_child(s, 0, compile_until_told);
+  wait_for_holders(1);
+  pid_t waiter = start_child(s, 0, wait_for_the_entry);
+  while (!board->waiters)
+    usleep(1000);
+  require(kill(holder, SIGSTOP) == 0);
+  usleep(100000);
+  require(kill(waiter, SIGSTOP) == 0);
+  usleep(2100000);
+  require(kill(waiter, SIGCONT) == 0);
+  usleep(100000);
+  board->holders++;
+  require(kill(holder, SIGCONT) == 0);
+  assert_child_succeeds(waiter);
   assert_child_succeeds(holder);
 }
 
@@ -160,6 +198,7 @@ static void inputs_are_revalidated_only_on_request(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       CLAIM_TEST(a_waiter_outlasts_a_compile_that_is_longer_than_the_timeout),
+      CLAIM_TEST(a_suspended_waiter_does_not_blame_the_holder),
       CLAIM_TEST(a_waiter_gives_up_on_a_holder_that_hangs),
       CLAIM_TEST(two_holders_that_need_each_other_do_not_wait_for_ever),
       CLAIM_TEST(a_herd_does_not_fail_one_by_one),

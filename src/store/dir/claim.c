@@ -17,7 +17,7 @@
 
 /* The ranges lie past the head, and below 2 GiB for the sake of old lock servers. */
 enum { RANGE_BYTES = 4, RANGES = 1 << 28 };
-enum { BEAT_MS = 100, LONGEST_PAUSE_US = 25000 };
+enum { BEAT_MS = 100, LONGEST_PAUSE_US = 25000, LONGEST_GAP_MS = 2 * BEAT_MS };
 
 typedef struct held_claim {
   int fd;
@@ -111,9 +111,12 @@ static off_t length_of_lock(int fd, off_t offset) {
 }
 
 /* A thread that holds another claim does not take the heartbeat as progress, because two generators
- * that need each other's output would then wait for ever. */
+ * that need each other's output would then wait for ever.
+ *
+ * A waiter that was itself held up has not watched the holder meanwhile, and may find the lock's
+ * length the same by chance. So only the beginning of a long gap between two looks counts. */
 static bool wait_for_range(int fd, off_t offset, int64_t timeout_ms) {
-  int64_t last_progress = hk_now_ms();
+  int64_t looked = hk_now_ms(), silence = 0;
   off_t length = 0;
   int holders = 0;
   for (long pause = 0;; pause = hk_locks_pause(pause, LONGEST_PAUSE_US)) {
@@ -123,10 +126,12 @@ static bool wait_for_range(int fd, off_t offset, int64_t timeout_ms) {
     if (result != HK_LOCK_BUSY)
       return result == HK_LOCK_TAKEN;
     int64_t now = hk_now_ms();
+    silence += now - looked < LONGEST_GAP_MS ? now - looked : LONGEST_GAP_MS;
+    looked = now;
     if (length != before && !claims_held)
-      last_progress = now;
+      silence = 0;
     holders += before > 1 && length <= 1;
-    if (holders == HK_MAX_HOLDERS || now - last_progress >= timeout_ms)
+    if (holders == HK_MAX_HOLDERS || silence >= timeout_ms)
       return false;
   }
 }
