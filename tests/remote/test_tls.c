@@ -180,6 +180,29 @@ static void uploads_land_before_the_programs_openssl_ends(void **state) {
   assert_int_equal(count_values(), 8);
 }
 
+static hk_store *unconnected_store;
+
+/* This runs after the library's exit handler, and before the leak check. */
+__attribute__((destructor)) static void close_unconnected_store(void) {
+  if (unconnected_store)
+    unconnected_store->operations->close(unconnected_store);
+  unconnected_store = NULL;
+}
+
+/* The failed handshake leaves TLS set up, with no connection that refers to it. */
+static void a_store_that_is_closed_during_the_exit_leaks_nothing(void **state) {
+  enter_with_client(state);
+  if (!dlsym(RTLD_DEFAULT, "__lsan_do_leak_check"))
+    skip();
+  mock_start(MOCK_STALLS, "-ERR no such command\r\n");
+  pid_t child = fork_child();
+  if (!child) {
+    unconnected_store = open_store(NULL, NULL);
+    exit(try_read(unconnected_store) != HK_ERROR_IO);
+  }
+  assert_int_equal(status_of(child), 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_TLS_SERVERS(uploads_land_before_the_programs_openssl_ends),
@@ -189,6 +212,7 @@ int main(void) {
       ON_TLS_SERVERS(the_authority_is_read_as_people_save_it),
       ON_TLS_SERVERS(a_bad_remote_ca_is_named),
       ON_TLS_SERVERS(the_wrong_scheme_is_named),
+      ON_SERVER(a_store_that_is_closed_during_the_exit_leaks_nothing, rediss),
       ON_EACH_SERVER(large_values_arrive_whole),
       ON_EACH_SERVER(a_fork_during_requests_harms_neither_side),
   };

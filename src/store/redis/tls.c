@@ -19,6 +19,8 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "sync/lock.h"
+
 #define QUOTE(words) #words
 #define QUOTE_VALUE(macro) QUOTE(macro)
 #define ABI QUOTE_VALUE(OPENSSL_SHLIB_VERSION)
@@ -41,6 +43,7 @@
 enum { RECORD_BYTES = 16384, BUFFER_BYTES = RECORD_BYTES + 512 };
 
 struct hk_tls {
+  hk_connection stranded; /* used only if it is closed during the exit */
   FUNCTIONS(MEMBER)
   const hk_text *authorities;
   pthread_mutex_t making; /* held only inside hk_library_enter, and so never at a fork */
@@ -63,7 +66,13 @@ hk_status hk_tls_open(const hk_text *authorities, hk_tls **out) {
 }
 
 void hk_tls_close(hk_tls *tls) {
-  if (tls && tls->context && !hk_library_enter()) {
+  if (tls && tls->context) {
+    if (hk_library_enter()) {
+      hk_lock();
+      hk_library_strand(&tls->stranded);
+      hk_unlock();
+      return;
+    }
     tls->SSL_CTX_free(tls->context);
     hk_library_leave();
   }
