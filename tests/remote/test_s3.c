@@ -182,6 +182,12 @@ static void throttling_is_retried_a_few_times(void **state) {
   mock_start_http(LIST(SLOW_DOWN));
   assert_read_fails(NULL, HK_ERROR_IO, "503 SlowDown", "rate");
   assert_int_equal(mock_connections, 4);
+  /* A correction after the last retry gives no more retries. */
+  mock_start_http(LIST(SLOW_DOWN, SLOW_DOWN, SLOW_DOWN,
+                       "400 Bad\nx-amz-bucket-region: eu-west-3" ERROR("RequestTimeout"),
+                       SLOW_DOWN));
+  assert_read_fails(NULL, HK_ERROR_IO, "503 SlowDown", "rate");
+  assert_int_equal(mock_connections, 5);
 }
 
 static void a_refused_upload_pauses_only_writes(void **state) {

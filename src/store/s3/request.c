@@ -107,7 +107,7 @@ static bool is_passing(const hk_s3_reply *reply) {
 static bool back_off(int retries, int64_t deadline) {
   int64_t most = (int64_t)FIRST_BACKOFF_MS << retries;
   int64_t length = most / 2 + (int64_t)(hk_wire_nonce() % (uint64_t)(most / 2));
-  if (retries == MAX_RETRIES || hk_now_ms() + length >= deadline)
+  if (retries >= MAX_RETRIES || hk_now_ms() + length >= deadline)
     return false;
   hk_sleep_ms(length);
   return true;
