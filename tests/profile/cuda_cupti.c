@@ -9,6 +9,7 @@
 #include <cupti.h>
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cuda/double/control.h"
@@ -38,11 +39,22 @@ static void *listener_data;
 static uint32_t enabled[CUPTI_DRIVER_TRACE_CBID_SIZE];
 static size_t enabled_count;
 
+static long now_us(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 static void delay(const char *function) {
   const char *wanted = getenv("DOUBLE_DELAY");
   size_t length = strlen(function);
-  if (wanted && strncmp(wanted, function, length) == 0 && wanted[length] == '=')
-    usleep((useconds_t)strtol(wanted + length + 1, NULL, 10));
+  if (!wanted || strncmp(wanted, function, length) != 0 || wanted[length] != '=')
+    return;
+  const long microseconds = strtol(wanted + length + 1, NULL, 10), end = now_us() + microseconds;
+  if (microseconds >= 100) /* a shorter sleep would last far too long */
+    usleep((useconds_t)microseconds);
+  while (now_us() < end) {
+  }
 }
 
 static void trace(double_call *call, bool has_returned) {

@@ -95,7 +95,21 @@ static void launch_on_threads(long count) {
     pthread_join(threads[i], NULL);
 }
 
+/* The journal prepares its next block on a brief thread. A fork beside that thread may leave a
+ * sanitizer's allocator locked in the child. The wait is bounded, because ThreadSanitizer has a
+ * thread that stays. */
+static void wait_until_alone(void) {
+  for (int pauses = 0; pauses < 10000; pauses++) {
+    struct stat threads;
+    require(stat("/proc/self/task", &threads) == 0);
+    if (threads.st_nlink <= 3) /* two links, and one for each thread */
+      return;
+    usleep(1000);
+  }
+}
+
 static void launch_in_child(long count) {
+  wait_until_alone();
   pid_t child = fork();
   if (child == 0) {
     launch_many(&count);

@@ -122,6 +122,7 @@ static void trouble_costs_one_try_and_no_lookup(void **state) {
     assert_int_equal(count(f, HK_STAT_REMOTE_ERRORS), 1);
     assert_int_equal(count(f, HK_STAT_REMOTE_SKIPS), 3); /* a read and two uploads */
     assert_int_equal(count(f, HK_STAT_DISK_WRITES), 2);
+    wait_until(mock_connections >= (manners[i] != MOCK_REFUSES));
     assert_int_equal(mock_connections, manners[i] != MOCK_REFUSES);
   }
 }

@@ -116,7 +116,7 @@ static void waiters_outlast_a_compile_that_is_longer_than_its_lease(void **state
 
 static void one_waiter_takes_over_when_the_holder_is_killed(void **state) {
   fixture *f = enter_with_server(state);
-  pid_t holder = start_holder(f, "remote_lease=1");
+  pid_t holder = start_holder(f, "remote_lease=3");
   pid_t first = start_waiter(f, 1, NULL), second = start_waiter(f, 2, NULL);
   kill(holder, SIGKILL);
   require(waitpid(holder, NULL, 0) == holder);

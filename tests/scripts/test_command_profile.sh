@@ -241,7 +241,10 @@ background_compiles_are_not_late() {
 
 a_wait_for_a_warm_up_counts_as_compiling() {
   fresh
-  profiled host launch=1 flags=-DW warmup flags=-DX warmup flags=-DY warmup launch=1
+  # The compiles are long, so that it matters little if the thread comes late to its wait.
+  printf '%s\n' '#!/bin/sh' 'case "$*" in *-###*) ;; *-D[WXY]*) sleep 0.4 ;; esac' 'exec cc "$@"' >slow-cc
+  chmod +x slow-cc
+  HKCACHE_CC=$PWD/slow-cc profiled host launch=1 flags=-DW warmup flags=-DX warmup flags=-DY warmup launch=1
   holds '(.misses | map(.total_ns) | add) as $all | .threads[] | select(.launches > 0) |
     .compiling_ns > 0.8 * $all'
   holds '.calls[] | select(.function == "hk_warmup_wait") | .kind == "compiling" and .calls == 3'

@@ -66,11 +66,11 @@ cuda_calls_are_counted_in_every_process() {
 # a_planted_delay_lands_in FUNCTION PART STEP...: with no spans kept, as late in a long run.
 a_planted_delay_lands_in() {
   use_cuda_double
-  DOUBLE_DELAY=$1=200000 exits 0 profile --json --trace-events 0 -- "$foreign" cuda kernel=k "${@:3}"
+  DOUBLE_DELAY=$1=800000 exits 0 profile --json --trace-events 0 -- "$foreign" cuda kernel=k "${@:3}"
   parts_add_up
-  holds ".threads[0].$2_ns >= 199e6 and .bound.by == \"$2\""
-  [[ $2 == own_work ]] || holds ".stalls[0] | .kind == \"$2\" and .total_ns >= 199e6"
-  [[ $2 == own_work ]] || holds '[.kernels[], .calls[] | .max_ns] | max >= 199e6'
+  holds ".threads[0].$2_ns >= 799e6 and .bound.by == \"$2\""
+  [[ $2 == own_work ]] || holds ".stalls[0] | .kind == \"$2\" and .total_ns >= 799e6"
+  [[ $2 == own_work ]] || holds '[.kernels[], .calls[] | .max_ns] | max >= 799e6'
 }
 
 a_launch_through_hkcache_is_counted_once() {
@@ -90,11 +90,11 @@ a_launch_through_hkcache_is_counted_once() {
 waiting_in_hk_memory_read_is_found() {
   use_cuda_double
   "$subject" cuda launch=1
-  DOUBLE_DELAY=cuMemcpyDtoH_v2=20000 profiled "$subject" cuda pause_us=2000 reads=20
-  holds '.bound.by == "waiting" and .threads[0].waiting_ns >= 390e6'
+  DOUBLE_DELAY=cuMemcpyDtoH_v2=60000 profiled "$subject" cuda pause_us=2000 reads=20
+  holds '.bound.by == "waiting" and .threads[0].waiting_ns >= 1190e6'
   finds wait_in_loop '.count == 19 and .saving_ns >= 36e6 and .saving_ns < .total_ns and
     (.message | contains("hk_memory_read"))'
-  finds device_bound '.saving_ns >= 190e6'
+  finds device_bound '.saving_ns >= 590e6'
   holds '.findings | map(.saving_ns) | . == (sort | reverse)'
   DOUBLE_DELAY=cuMemcpyDtoH_v2=2000 profiled "$subject" cuda reads=10
   finds_no wait_in_loop
@@ -113,7 +113,7 @@ small_copies_and_slow_loads_are_found() {
 
 a_batch_saves_nothing_while_the_device_is_behind() {
   use_cuda_double
-  profiled "$foreign" cuda kernel=k loop=5 launch=100 finish
+  DOUBLE_DELAY=cuLaunchKernel=5 profiled "$foreign" cuda kernel=k loop=5 launch=100 finish
   finds batchable '.count == 500 and .saving_ns < .total_ns'
   DOUBLE_DELAY=cuStreamSynchronize=60000 profiled "$foreign" cuda kernel=k loop=5 launch=100 finish
   finds_no batchable
@@ -279,7 +279,7 @@ check a_planted_delay_lands_in cuMemcpyDtoH_v2 waiting launch=1 read=4
 check a_planted_delay_lands_in cuMemcpyDtoH_v2 copying launch=1 finish read=4
 check a_planted_delay_lands_in cuModuleLoadData compiling launch=1
 check a_planted_delay_lands_in cuMemFree_v2 allocating launch=1 allocate=8
-check a_planted_delay_lands_in nothing own_work launch=1 sleep_ms=200 launch=1
+check a_planted_delay_lands_in nothing own_work launch=1 sleep_ms=800 launch=1
 check a_launch_through_hkcache_is_counted_once
 check waiting_in_hk_memory_read_is_found
 check small_copies_and_slow_loads_are_found

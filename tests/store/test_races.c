@@ -195,7 +195,8 @@ static void stop_reader(pid_t reader) {
 }
 
 static bool write_own_bytes(test_store *s, int index) {
-  for (int i = 0; i < 100; i++)
+  /* A reader that starts late must still meet the writers. */
+  for (int i = 0; i < 100 || (!board->hits && i < 100000); i++)
     if (put(s->store, 0, 20000 + 30001 * (size_t)index) != HK_OK)
       return false;
   return true;
