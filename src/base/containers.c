@@ -3,6 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+void *hk_zeroed(size_t count, size_t item_size) {
+  enum { LARGEST_CACHED = 1024 };
+  size_t size;
+  if (__builtin_mul_overflow(count, item_size, &size) || size > LARGEST_CACHED)
+    return calloc(count, item_size);
+  void *block = malloc(size);
+  if (block)
+    explicit_bzero(block, size); /* the compiler would turn a memset back into calloc */
+  return block;
+}
+
 /* A power of two. Most arrays are shorter, and so need only one allocation. */
 enum { FIRST_ROOM = 8 };
 

@@ -42,6 +42,10 @@ static inline void hk_list_remove(hk_list *link) {
 
 /* ---- Arrays ---- */
 
+/* As calloc, for the small blocks of a disk hit. glibc's calloc passes over the thread's cache of
+ * blocks before version 2.41, and so takes five times as long. */
+void *hk_zeroed(size_t count, size_t item_size);
+
 /* Makes room for items[count]. The array must be NULL or have been allocated by this macro. If
  * memory runs out it returns false, and leaves the array as it was. */
 #define hk_array_grow(items, count) hk_array_make_room(&(items), (count), sizeof *(items))

@@ -1,6 +1,8 @@
 #include "kernel/contract.h"
 
 #include <stdlib.h>
+
+#include "base/containers.h"
 #include <string.h>
 
 #include "backends/common/layout.h"
@@ -62,7 +64,7 @@ static const hk_signature *intern(const hk_declared *declared, const hk_signatur
     if (hk_signature_equal(&known->signature, signature) &&
         has_same_type_names(&known->signature, signature))
       return &known->signature;
-  hk_known_signature *fresh = calloc(1, sizeof *fresh);
+  hk_known_signature *fresh = hk_zeroed(1, sizeof *fresh);
   if (!fresh)
     return NULL;
   if (hk_signature_copy(signature, &fresh->signature)) {
@@ -195,7 +197,7 @@ static hk_status check_promise(const hk_declared *declared, const hk_promise *p,
     status = check_same_layouts(old, fresh);
   if (status || p->kind == DECLARED)
     return status;
-  hk_layout *layouts = calloc(old->param_count + 1, sizeof *layouts);
+  hk_layout *layouts = hk_zeroed(old->param_count + 1, sizeof *layouts);
   if (!layouts)
     return hk_fail_memory();
   for (size_t i = 0; i < old->param_count; i++)

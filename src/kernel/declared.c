@@ -2,6 +2,8 @@
 #include "kernel/program.h"
 
 #include <stdlib.h>
+
+#include "base/containers.h"
 #include <string.h>
 
 #include "backends/common/layout.h"
@@ -55,8 +57,8 @@ static bool copy_entry(const hk_entry *entry, hk_declared *out) {
   out->name = strdup(entry->name);
   out->is_inferred = entry->param_count == HK_PARAMS_INFERRED;
   size_t count = out->is_inferred ? 0 : entry->param_count;
-  out->params = calloc(count + 1, sizeof *out->params);
-  out->offsets = calloc(count + 1, sizeof *out->offsets);
+  out->params = hk_zeroed(count + 1, sizeof *out->params);
+  out->offsets = hk_zeroed(count + 1, sizeof *out->offsets);
   if (!out->name || !out->params || !out->offsets)
     return false;
   for (; out->param_count < count; out->param_count++) {
@@ -74,7 +76,7 @@ static bool copy_entry(const hk_entry *entry, hk_declared *out) {
 }
 
 hk_declared *hk_declared_create(const hk_entry *entry) {
-  hk_declared *declared = calloc(1, sizeof *declared);
+  hk_declared *declared = hk_zeroed(1, sizeof *declared);
   if (!declared || copy_entry(entry, declared))
     return declared;
   hk_declared_free(declared);

@@ -1,6 +1,8 @@
 #include "kernel/program.h"
 
 #include <stdlib.h>
+
+#include "base/containers.h"
 #include <string.h>
 
 #include "kernel/contract.h"
@@ -107,7 +109,7 @@ static hk_status append_copy(hk_program *program, const hk_entry *entry) {
 
 hk_status hk_program_make(const hk_source *source, const hk_entry *entries, size_t count,
                           const char *name, hk_program **out) {
-  hk_program *program = *out = calloc(1, sizeof *program);
+  hk_program *program = *out = hk_zeroed(1, sizeof *program);
   if (!program)
     return hk_fail_memory();
   hk_module_set *set = &program->module_set;

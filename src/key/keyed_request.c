@@ -27,12 +27,13 @@ static hk_digest digest_request(const hk_keyed_request *keyed, const char *entry
   return hk_hasher_end(&hasher);
 }
 
-static hk_digest digest_variant(const hk_keyed_request *keyed) {
+static hk_digest digest_variant(hk_probe_results *probes, const hk_keyed_request *keyed) {
   const hk_inputs *inputs = &keyed->inputs;
+  hk_digest toolchain = hk_probe_results_digest(probes, &inputs->toolchain);
   hk_hasher hasher;
   hk_hasher_begin(&hasher);
   hk_hasher_number(&hasher, (uint64_t)KEY_REVISION << 32 | keyed->job.backend->revision);
-  hk_hasher_strings(&hasher, hk_strings_view(&inputs->toolchain), inputs->toolchain.count);
+  hk_hasher_bytes(&hasher, &toolchain, sizeof toolchain);
   hk_hasher_bytes(&hasher, &keyed->scan.digest, sizeof(hk_digest));
   if (inputs->embeds_paths) {
     char working[PATH_MAX];
@@ -82,7 +83,7 @@ hk_status hk_keyed_make(hk_probe_results *probes, hk_files *files, const hk_job 
   if (!status)
     status = hk_includes_scan(&out->reader, &out->inputs, snapshot, job->lists_looks, &out->scan);
   if (!status)
-    out->key = (hk_key){digest_request(out, job->entry), digest_variant(out)};
+    out->key = (hk_key){digest_request(out, job->entry), digest_variant(probes, out)};
   return status;
 }
 

@@ -18,7 +18,7 @@
 typedef struct answer {
   bool is_answer; /* false in the table's markers, whose zeros would match an empty question */
   hk_strings question;
-  hk_text bytes;
+  hk_string_pool *bytes;
 } answer;
 
 static size_t hash_question(const hk_strings *question) {
@@ -39,14 +39,16 @@ static bool matches(const void *node, const void *key) {
 
 static void free_answer(void *node) {
   hk_strings_free(&((answer *)node)->question);
-  hk_text_free(&((answer *)node)->bytes);
+  hk_string_pool_release(((answer *)node)->bytes);
   free(node);
 }
 
 /* Appends the toolchain info to `out_info`. It returns false instead if the bytes are malformed or
  * a watched path has changed. */
-static bool unpack(const hk_text *bytes, hk_strings *out_info) {
-  const char *at = hk_text_string(bytes), *end = at + bytes->size;
+static bool unpack(hk_string_pool *bytes, hk_strings *out_info) {
+  if (!bytes)
+    return false;
+  const char *at = bytes->bytes, *end = at + bytes->size;
   for (; at < end && *at == 'W' && (size_t)(end - at) > 1 + sizeof(hk_stamp);
        at += strlen(at) + 1) {
     hk_stamp then;
@@ -59,12 +61,9 @@ static bool unpack(const hk_text *bytes, hk_strings *out_info) {
   for (const char *line = at; line < end; line += strlen(line) + 1)
     if (*line != 'F')
       return false;
-  for (size_t size; at < end; at += size + 1) {
-    size = strlen(at);
-    char *line = malloc(size);
-    hk_strings_take(out_info, line ? memcpy(line, at + 1, size) : NULL);
-  }
-  return bytes->size > 0 && !bytes->failed;
+  for (; at < end; at += strlen(at) + 1)
+    hk_strings_share(out_info, at + 1, bytes);
+  return bytes->size > 0;
 }
 
 /* False if a path changed so lately that the probe may have seen it as it was before. */
@@ -84,21 +83,22 @@ static bool pack(const hk_strings *info, const hk_strings *watched, int64_t star
   return settled && !out->failed;
 }
 
-static void find_in_memory(hk_probe_results *probes, const hk_strings *question, hk_text *out) {
+static hk_string_pool *find_in_memory(hk_probe_results *probes, const hk_strings *question) {
   hk_lock();
   const answer *known = hk_table_find(&probes->answers, hash_question(question), matches, question);
-  if (known)
-    hk_text_append(out, known->bytes.data, known->bytes.size);
+  hk_string_pool *bytes = known ? hk_string_pool_retain(known->bytes) : NULL;
   hk_unlock();
+  return bytes;
 }
 
-/* Takes over `bytes`. Failing to remember costs only time. */
-static void remember(hk_probe_results *probes, const hk_strings *question, hk_text *bytes) {
-  answer *fresh = malloc(sizeof *fresh);
-  if (!fresh)
+/* Takes over `bytes`, which may be NULL. Failing to remember costs only time. */
+static void remember(hk_probe_results *probes, const hk_strings *question, hk_string_pool *bytes) {
+  answer *fresh = bytes ? malloc(sizeof *fresh) : NULL;
+  if (!fresh) {
+    hk_string_pool_release(bytes);
     return;
-  *fresh = (answer){.is_answer = true, .bytes = *bytes};
-  *bytes = (hk_text){0};
+  }
+  *fresh = (answer){.is_answer = true, .bytes = bytes};
   hk_strings_add_all(&fresh->question, question);
   if (fresh->question.failed) {
     free_answer(fresh);
@@ -133,12 +133,15 @@ static hk_digest note_name_of(const hk_strings *question) {
 }
 
 /* A failure to read is not reported here, because the search for the entry will report it. */
-static bool read_note(hk_probe_results *probes, const hk_strings *question, hk_text *out) {
+static hk_string_pool *read_note(hk_probe_results *probes, const hk_strings *question) {
   hk_digest name = note_name_of(question);
+  hk_text note = {0};
   bool found = false;
-  hk_text_free(out);
-  return probes->notes.owner &&
-         !HK_UNLOCKED(&probes->notes)->read(probes->notes.owner, &name, out, &found) && found;
+  found = probes->notes.owner &&
+          !HK_UNLOCKED(&probes->notes)->read(probes->notes.owner, &name, &note, &found) && found;
+  hk_string_pool *bytes = found ? hk_string_pool_create(hk_text_string(&note), note.size) : NULL;
+  hk_text_free(&note);
+  return bytes;
 }
 
 static hk_status run_probe(hk_probe_results *probes, const hk_strings *question, bool is_persistent,
@@ -156,7 +159,7 @@ static hk_status run_probe(hk_probe_results *probes, const hk_strings *question,
         HK_UNLOCKED(&probes->notes)->write(probes->notes.owner, &name, bytes.data, bytes.size))
       hk_notice_error(probes->files->counters, HK_STAT_STORE_ERRORS,
                       "cannot keep the toolchain's probe");
-    remember(probes, question, &bytes);
+    remember(probes, question, hk_string_pool_create(hk_text_string(&bytes), bytes.size));
   }
   if (!status)
     hk_strings_add_all(out_info, &info);
@@ -174,15 +177,16 @@ static hk_status find_answer(hk_toolchain_cache *self, const hk_strings *questio
   if (question->failed)
     return hk_fail_memory();
   hk_status status = HK_OK;
-  hk_text bytes = {0};
-  find_in_memory(probes, question, &bytes);
-  if (!unpack(&bytes, out_info)) {
-    if (is_persistent && read_note(probes, question, &bytes) && unpack(&bytes, out_info))
-      remember(probes, question, &bytes);
+  hk_string_pool *bytes = find_in_memory(probes, question);
+  if (!unpack(bytes, out_info)) {
+    hk_string_pool_release(bytes);
+    bytes = is_persistent ? read_note(probes, question) : NULL;
+    if (unpack(bytes, out_info))
+      remember(probes, question, hk_string_pool_retain(bytes));
     else
       status = run_probe(probes, question, is_persistent, probe, user, out_info);
   }
-  hk_text_free(&bytes);
+  hk_string_pool_release(bytes);
   return !status && out_info->failed ? hk_fail_memory() : status;
 }
 
@@ -201,19 +205,33 @@ static hk_status digest_file(hk_toolchain_cache *self, const char *path, const h
   return hk_files_digest(HK_CONTAINER(self, hk_probe_results, toolchains)->files, path, stamp, out);
 }
 
+hk_digest hk_probe_results_digest(hk_probe_results *probes, const hk_strings *identity) {
+  hk_lock();
+  if (!probes->identity.count || probes->identity.failed ||
+      !hk_strings_equal(&probes->identity, identity)) {
+    hk_strings_free(&probes->identity);
+    hk_strings_add_all(&probes->identity, identity);
+    probes->identity_digest = hk_digest_strings(identity);
+  }
+  hk_digest digest = probes->identity_digest;
+  hk_unlock();
+  return digest;
+}
+
 void hk_probe_results_init(hk_probe_results *probes, bool persistent, hk_notes notes,
                            hk_files *files) {
-  *probes = (hk_probe_results){{.persistent = persistent,
-                                .ask = ask,
-                                .ask_in_process = ask_in_process,
-                                .digest_file = digest_file},
-                               HK_TABLE_INIT(hash_of, NULL, 2),
-                               notes,
-                               files};
+  *probes = (hk_probe_results){.toolchains = {.persistent = persistent,
+                                              .ask = ask,
+                                              .ask_in_process = ask_in_process,
+                                              .digest_file = digest_file},
+                               .answers = HK_TABLE_INIT(hash_of, NULL, 2),
+                               .notes = notes,
+                               .files = files};
 }
 
 void hk_probe_results_clear(hk_probe_results *probes) {
   hk_lock();
   hk_table_clear(&probes->answers, free_answer);
+  hk_strings_free(&probes->identity);
   hk_unlock();
 }

@@ -22,11 +22,15 @@ typedef struct hk_probe_results {
   hk_toolchain_cache toolchains; /* what backends are given */
   hk_table answers;              /* by the digest of their question; guarded by the lock */
   hk_notes notes;
-  hk_files *files; /* the cache's file digests, and its counters */
+  hk_files *files;     /* the cache's file digests, and its counters */
+  hk_strings identity; /* the latest that was digested; guarded by the lock */
+  hk_digest identity_digest;
 } hk_probe_results;
 
 void hk_probe_results_init(hk_probe_results *probes, bool persistent, hk_notes notes,
                            hk_files *files);
 void hk_probe_results_clear(hk_probe_results *probes);
+/* The digest of a toolchain's identity. It is seldom computed, as most keys share one identity. */
+hk_digest hk_probe_results_digest(hk_probe_results *probes, const hk_strings *identity);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+
+#include "base/containers.h"
 #include <string.h>
 #include <unistd.h>
 
@@ -43,7 +45,7 @@ static size_t function_bytes(const hk_artifact *artifact) {
 
 static hk_image *allocate(hk_target *target, hk_artifact *artifact, const hk_snapshot *snapshot,
                           const hk_entry_point *alone) {
-  hk_image *image = calloc(1, sizeof(hk_image) + function_bytes(artifact));
+  hk_image *image = hk_zeroed(1, sizeof(hk_image) + function_bytes(artifact));
   if (!image)
     return NULL;
   image->target = target;

@@ -2,6 +2,8 @@
 
 #include <stdalign.h>
 #include <stdlib.h>
+
+#include "base/containers.h"
 #include <string.h>
 
 #include "base/hash.h"
@@ -54,7 +56,7 @@ hk_status hk_module_cell(hk_module *module, size_t number, const char *name, hk_
     if (!hk_array_grow(module->cells, module->count))
       return hk_fail_memory();
   if (!module->cells[number]) {
-    hk_cell *cell = calloc(1, sizeof *cell);
+    hk_cell *cell = hk_zeroed(1, sizeof *cell);
     if (!cell)
       return hk_fail_memory();
     cell->name = name;

@@ -11,13 +11,15 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "base/containers.h"
+
 #define HK_TAGGED_OFFSET 8
 
 _Static_assert(alignof(max_align_t) >= 16, "malloc must align to 16 bytes");
 
 /* Zeroed; NULL if out of memory. */
 static inline void *hk_tagged_alloc(size_t size) {
-  char *block = calloc(1, HK_TAGGED_OFFSET + size);
+  char *block = hk_zeroed(1, HK_TAGGED_OFFSET + size);
   return block ? block + HK_TAGGED_OFFSET : NULL;
 }
 

@@ -180,7 +180,7 @@ static const char *take_line(parser *p, const char *at) {
 }
 
 hk_status hk_directives_parse(const char *text, size_t size, hk_directives *out) {
-  char *joined = calloc(size + 1, 1);
+  char *joined = hk_zeroed(size + 1, 1);
   if (!joined)
     return hk_fail_memory();
   join_lines(text, text + size, joined);

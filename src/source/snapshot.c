@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/containers.h"
 #include "base/error.h"
 
 /* An older program may pass a shorter struct, and a newer one a longer struct that asks for nothing
@@ -102,7 +103,7 @@ static size_t index_of(const hk_snapshot *snapshot, const char *name) {
 }
 
 static hk_status copy_entries(const hk_entry *entries, size_t count, hk_snapshot *snapshot) {
-  char **names = snapshot->entries = calloc(count + 1, sizeof *names);
+  char **names = snapshot->entries = hk_zeroed(count + 1, sizeof *names);
   if (!names)
     return hk_fail_memory();
   for (size_t i = 0; i < count; i++)
@@ -131,7 +132,7 @@ static hk_status declare(const hk_entry *entry, hk_declaration *out) {
 
 /* This goes backwards, so that the first declaration of a name is the one that stays. */
 static hk_status copy_declarations(const hk_entry *entries, size_t count, hk_snapshot *snapshot) {
-  if (!(snapshot->declared = calloc(count + 1, sizeof *snapshot->declared)))
+  if (!(snapshot->declared = hk_zeroed(count + 1, sizeof *snapshot->declared)))
     return hk_fail_memory();
   hk_status status = HK_OK;
   while (count-- && !status) {

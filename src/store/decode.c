@@ -2,6 +2,7 @@
  * is checked against the bytes that are left before anything is allocated for it. */
 #include <stdlib.h>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "store/entry.h"
 #include "store/wire.h"
@@ -63,7 +64,7 @@ static size_t take_count(decoder *d, size_t least_bytes, size_t limit) {
 static void *take_array(decoder *d, size_t least_bytes, size_t limit, size_t item_size,
                         size_t *out_count) {
   size_t count = take_count(d, least_bytes, limit);
-  void *items = count ? calloc(count, item_size) : NULL;
+  void *items = count ? hk_zeroed(count, item_size) : NULL;
   check_memory(d, items || !count);
   *out_count = items ? count : 0;
   return items;

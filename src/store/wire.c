@@ -11,9 +11,15 @@
 #include "base/error.h"
 
 hk_checksum hk_checksum_of(const void *bytes, size_t size) {
+  hk_checksum checksum;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    hk_checksum_with_avx2(bytes, size, &checksum);
+    return checksum;
+  }
+#endif
   XXH128_canonical_t canonical;
   XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes, size));
-  hk_checksum checksum;
   memcpy(checksum.bytes, canonical.digest, sizeof checksum.bytes);
   return checksum;
 }

@@ -15,6 +15,8 @@ typedef struct hk_checksum {
 } hk_checksum;
 
 hk_checksum hk_checksum_of(const void *bytes, size_t size);
+/* Only on x86-64, and only for hk_checksum_of. */
+void hk_checksum_with_avx2(const void *bytes, size_t size, hk_checksum *out);
 
 enum {
   HK_FORMAT_VERSION = 1,

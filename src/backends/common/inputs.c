@@ -8,11 +8,11 @@
 hk_status hk_inputs_add_place(hk_inputs *inputs, const char *path, unsigned kind) {
   if (!hk_array_grow(inputs->places, inputs->place_count))
     return hk_fail_memory();
-  hk_place *places = inputs->places;
-  places[inputs->place_count] = (hk_place){strdup(path), kind};
-  if (!places[inputs->place_count].path)
+  hk_strings *paths = &inputs->place_paths;
+  hk_strings_share(paths, path, paths->pool);
+  if (paths->failed)
     return hk_fail_memory();
-  inputs->place_count++;
+  inputs->places[inputs->place_count++] = (hk_place){paths->items[paths->count - 1], kind};
   return HK_OK;
 }
 
@@ -34,8 +34,7 @@ hk_status hk_inputs_status(const hk_inputs *inputs) {
 }
 
 void hk_inputs_free(hk_inputs *inputs) {
-  for (size_t i = 0; i < inputs->place_count; i++)
-    free(inputs->places[i].path);
+  hk_strings_free(&inputs->place_paths);
   free(inputs->places);
   free(inputs->untracked);
   hk_strings_free(&inputs->recipe);

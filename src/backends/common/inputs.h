@@ -64,7 +64,8 @@ typedef struct hk_inputs {
    * beside the file that has it, which for the source is the request's directory. */
   hk_place *places;
   size_t place_count;
-  bool beside_is_maybe; /* the compiler may not look beside the including file first */
+  hk_strings place_paths; /* it owns the paths of `places` */
+  bool beside_is_maybe;   /* the compiler may not look beside the including file first */
 
   hk_strings builtin; /* headers that the backend supplies from memory, whatever is on disk */
   hk_strings forced;  /* as in -include: looked for in the working directory, then as if quoted */

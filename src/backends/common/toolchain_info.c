@@ -95,18 +95,7 @@ hk_status hk_toolchain_info_status(const hk_toolchain_info *toolchain_info) {
 void hk_info_select(const hk_strings *info_lines, char kind, hk_strings *out) {
   for (size_t i = 0; i < info_lines->count; i++)
     if (info_lines->items[i][0] == kind)
-      hk_strings_add(out, info_lines->items[i] + 1);
-}
-
-void hk_info_finish(hk_strings *info_lines, char kind, hk_strings *out) {
-  for (size_t i = 0; i < info_lines->count; i++) {
-    char *line = info_lines->items[i];
-    if (*line != kind)
-      continue;
-    hk_strings_take(out, memmove(line, line + 1, strlen(line)));
-    info_lines->items[i] = NULL;
-  }
-  hk_strings_free(info_lines);
+      hk_strings_share(out, info_lines->items[i] + 1, info_lines->pool);
 }
 
 void hk_directories_split(const char *list, hk_strings *out) {
@@ -130,25 +119,26 @@ bool hk_directories_are_absolute(const char *list) {
   return false;
 }
 
-/* The bit for a name's first two characters. Most variables are ruled out by it alone. */
-static uint64_t initials(const char *name) {
-  return (uint64_t)1 << ((unsigned)name[0] * 5 + (unsigned)name[1]) % 64;
+/* A hash of a name's first two characters. Most variables are ruled out by it alone. */
+static uint8_t initials(const char *name) {
+  return (uint8_t)((unsigned)name[0] * 29 + (unsigned)name[1]);
 }
 
 void hk_variables_find(const char *const *names, size_t count, const char **out) {
-  uint64_t wanted = 0;
+  uint32_t candidates[UINT8_MAX + 1] = {0}; /* a bit for each name with that hash */
   for (size_t i = 0; i < count; i++) {
-    wanted |= initials(names[i]);
+    candidates[initials(names[i])] |= UINT32_C(1) << i;
     out[i] = NULL;
   }
   for (char **at = environ; at && *at; at++) {
     const char *variable = *at;
-    if (!*variable || !(wanted & initials(variable)))
-      continue;
-    for (size_t i = 0; i < count; i++)
-      if (!out[i] && *names[i] == *variable && hk_starts_with(variable, names[i]) &&
-          variable[strlen(names[i])] == '=')
-        out[i] = variable;
+    for (uint32_t bits = *variable ? candidates[initials(variable)] : 0; bits; bits &= bits - 1) {
+      const char *name = names[__builtin_ctz(bits)], *rest = variable;
+      for (; *name && *name == *rest; name++)
+        rest++;
+      if (!*name && *rest == '=' && !out[__builtin_ctz(bits)])
+        out[__builtin_ctz(bits)] = variable;
+    }
   }
 }
 

@@ -31,8 +31,6 @@ hk_status hk_toolchain_info_status(const hk_toolchain_info *toolchain_info);
 
 /* Appends the text of each line of that kind. */
 void hk_info_select(const hk_strings *info_lines, char kind, hk_strings *out);
-/* The same without copies, as the last use of `info_lines`, which it frees. */
-void hk_info_finish(hk_strings *info_lines, char kind, hk_strings *out);
 
 /* Appends the elements of a list such as PATH. An empty element is ".", but an empty list or NULL
  * has none. */
@@ -41,7 +39,7 @@ bool hk_directories_are_absolute(const char *list);
 
 /* Every disk hit reads some twenty variables, and getenv would walk the environment for each. These
  * walk it once for at most HK_MAX_VARIABLES names. A variable is "NAME=value", or NULL if unset. */
-enum { HK_MAX_VARIABLES = 16 };
+enum { HK_MAX_VARIABLES = 32 };
 void hk_variables_find(const char *const *names, size_t count, const char **out);
 const char *hk_variable_value(const char *variable);
 /* Appends those that are set, in the order of `names`. */

@@ -293,7 +293,7 @@ static hk_status add_tool(search *s, hk_toolchain_cache *toolchains, hk_inputs *
   if (!status) {
     if (s->installation)
       read_installation(&info, s->installation);
-    hk_info_finish(&info, HK_INFO_IDENTITY, &inputs->toolchain);
+    hk_info_select(&info, HK_INFO_IDENTITY, &inputs->toolchain);
   } else if (status != HK_ERROR_NO_MEMORY) {
     hk_strings_add(&inputs->toolchain, "unknown");
     status = hk_inputs_give_up(inputs, "%s", hk_last_error());

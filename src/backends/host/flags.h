@@ -3,6 +3,7 @@
 #define HK_BACKENDS_HOST_FLAGS_H
 
 #include "backends/backend.h"
+#include "backends/host/environment.h"
 
 /* The compiler's lists of include directories, in the order in which it searches them. */
 typedef enum hk_chain {
@@ -21,6 +22,7 @@ typedef struct hk_host_flags {
   hk_strings libraries; /* what follows -l; ":libname.a" where only an archive will do */
   hk_strings probed;    /* flags that change which programs and files the toolchain uses */
   bool relative;        /* one of those holds a relative path */
+  hk_host_environment environment; /* hk_host_flags_read leaves it alone */
 } hk_host_flags;
 
 /* Sorts the request's flags into `out`. Also adds to `inputs` what follows from the flags alone:

@@ -8,6 +8,7 @@
 #include "backends/common/toolchain_info.h"
 #include "backends/host/flags.h"
 #include "backends/host/toolchain.h"
+#include "base/containers.h"
 #include "base/error.h"
 
 typedef struct directory {
@@ -60,8 +61,8 @@ static hk_status add(const directory *all, size_t count, const directory *d, hk_
 hk_status hk_host_places_add(const hk_request *request, const hk_strings *info_lines,
                              hk_host_flags *flags, hk_inputs *inputs) {
   hk_strings *chains = flags->chains;
-  hk_directories_split(getenv("CPATH"), &chains[HK_CHAIN_BRACKET]);
-  hk_directories_split(getenv("C_INCLUDE_PATH"), &chains[HK_CHAIN_SYSTEM]);
+  hk_host_environment_add_includes(&flags->environment, &chains[HK_CHAIN_BRACKET],
+                                   &chains[HK_CHAIN_SYSTEM]);
   hk_info_select(info_lines, HK_INFO_INCLUDES, &chains[HK_CHAIN_BUILTIN]);
   size_t count = 1;
   for (hk_chain chain = 0; chain < HK_CHAIN_COUNT; chain++) {
@@ -69,7 +70,7 @@ hk_status hk_host_places_add(const hk_request *request, const hk_strings *info_l
       return hk_fail_memory();
     count += chains[chain].count;
   }
-  directory *all = calloc(count, sizeof *all), *end = all;
+  directory *all = hk_zeroed(count, sizeof *all), *end = all;
   if (!all)
     return hk_fail_memory();
   *end++ = (directory){.path = request->directory, .chain = HK_CHAIN_QUOTE};
@@ -84,6 +85,7 @@ hk_status hk_host_places_add(const hk_request *request, const hk_strings *info_l
     if (stat(d->path, &info) == 0)
       *d = (directory){d->path, d->chain, info.st_dev, info.st_ino};
 
+  inputs->place_paths.pool = hk_string_pool_retain(info_lines->pool);
   hk_status status = HK_OK;
   for (size_t i = 0; !status && i < info_lines->count; i++)
     if (info_lines->items[i][0] == HK_INFO_UNRANKED)

@@ -8,21 +8,6 @@
 #include "base/error.h"
 #include "base/strings.h"
 
-/* Variables that name directories, such as CPATH, are not here: the key holds the files that are
- * found through them. */
-static hk_status read_environment(hk_inputs *out) {
-  static const char *const names[] = {
-      "SOURCE_DATE_EPOCH",  "LD_RUN_PATH", "LDEMULATION",          "GNUTARGET",
-      "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", "NIX_HARDENING_ENABLE", "CCC_OVERRIDE_OPTIONS"};
-  size_t before = out->recipe.count;
-  hk_variables_add(names, HK_LENGTH(names), &out->recipe);
-  const char *edits = out->recipe.count > before ? getenv("CCC_OVERRIDE_OPTIONS") : NULL;
-  if (edits && *edits)
-    return hk_inputs_give_up(out, "CCC_OVERRIDE_OPTIONS may change any of clang's flags; unset it, "
-                                  "and pass the flags as options");
-  return HK_OK;
-}
-
 static hk_status find_toolchain_info(const hk_settings *settings, const hk_request *request,
                                      const hk_host_flags *flags, hk_toolchain_cache *toolchains,
                                      hk_inputs *inputs, hk_strings *out_info) {
@@ -44,7 +29,7 @@ static void add_notes(const hk_strings *info_lines, hk_inputs *inputs) {
   for (size_t i = 0; i < info_lines->count; i++)
     if (info_lines->items[i][0] == HK_INFO_OWN_FILES ||
         info_lines->items[i][0] == HK_INFO_GCC_DUMPS)
-      hk_strings_add(&inputs->notes, info_lines->items[i]);
+      hk_strings_share(&inputs->notes, info_lines->items[i], info_lines->pool);
 }
 
 /* A toolchain that cannot be probed may still compile, so that only makes the compile untracked.
@@ -78,9 +63,10 @@ hk_status hk_host_list_inputs(hk_device *device, const hk_request *request,
     hk_strings_take(&out->recipe, hk_format("compiler=%s", hk_base_name(request->compiler)));
   for (size_t i = 0; i < request->header_count; i++)
     hk_strings_add(&out->builtin, request->headers[i].name);
+  hk_host_environment_read(&flags.environment);
   hk_status status = hk_host_flags_read(request, out, &flags);
   if (!status)
-    status = read_environment(out);
+    status = hk_host_environment_add_recipe(&flags.environment, out);
   if (!status)
     status = hk_host_libraries_find(&flags, out);
   if (!status)
@@ -88,7 +74,8 @@ hk_status hk_host_list_inputs(hk_device *device, const hk_request *request,
   if (!status)
     status = hk_host_places_add(request, &info_lines, &flags, out);
   add_notes(&info_lines, out);
-  hk_info_finish(&info_lines, HK_INFO_IDENTITY, &out->toolchain);
+  hk_info_select(&info_lines, HK_INFO_IDENTITY, &out->toolchain);
+  hk_strings_free(&info_lines);
   hk_host_flags_free(&flags);
   return status ? status : hk_inputs_status(out);
 }

@@ -57,8 +57,11 @@ static hk_status open_library(const char *directory, const char *name, ino_t ino
   if (!path)
     return hk_fail_memory();
   char *end = stpcpy(stpcpy(path, directory), "/");
-  for (; inode; inode >>= 1)
-    end = stpcpy(end, inode & 1 ? "./" : "/");
+  for (; inode; inode >>= 1) {
+    *end = '.';
+    end += inode & 1;
+    *end++ = '/';
+  }
   stpcpy(end, name);
 
   /* -ffast-math links in a constructor that switches the thread to flush-to-zero. */
@@ -72,15 +75,25 @@ static hk_status open_library(const char *directory, const char *name, ino_t ino
   return status;
 }
 
+/* Returns the end. snprintf would be a hundredth of a disk hit. */
+static char *put_number(char *to, int number) {
+  to = number > 9 ? put_number(to, number / 10) : to;
+  *to++ = (char)('0' + number % 10);
+  *to = '\0';
+  return to;
+}
+
 /* A debugger opens the same path, where /proc/self would be the debugger. getpid() is wrong when
  * /proc belongs to another PID namespace. */
 static hk_status open_descriptor(int fd, void **out) {
-  char pid[24] = "", name[64];
+  enum { LONGEST_PID = 24 };
+  char name[64] = "proc/", *end = name + strlen("proc/");
   struct stat info;
-  if (readlink("/proc/self", pid, sizeof pid - 1) < 0 || fstat(fd, &info) != 0)
+  ssize_t length = readlink("/proc/self", end, LONGEST_PID);
+  if (length < 0 || fstat(fd, &info) != 0)
     return hk_fail_errno(errno, "cannot find the kernel's file in /proc");
+  put_number(stpcpy(end + length, "/fd/"), fd);
   /* The encoded inode goes before "proc", where each step of a path costs less. */
-  snprintf(name, sizeof name, "proc/%s/fd/%d", pid, fd);
   return open_library("", name, info.st_ino, out);
 }
 

@@ -442,12 +442,6 @@ static hk_status run_probe(void *user, hk_strings *out_info, hk_strings *out_wat
 hk_status hk_toolchain_ask(const hk_settings *settings, const hk_host_flags *flags,
                            const hk_strings *wrapper, hk_toolchain_cache *toolchains,
                            hk_strings *out_info) {
-  enum { LISTS = 5 }; /* the first variables, which hold lists of directories */
-  static const char *const names[] = {
-      "PATH",          "COMPILER_PATH",           "GCC_EXEC_PREFIX",
-      "LIBRARY_PATH",  "LD_LIBRARY_PATH",         "GCC_ROOT",
-      "BINUTILS_ROOT", "CLANG_NO_DEFAULT_CONFIG", "NIX_CFLAGS_COMPILE",
-      "NIX_LDFLAGS"};
   const char *cc = settings->cc;
   hk_strings question = {0};
   hk_strings_add(&question, toolchains->persistent ? "host digests 2" : "host stamps");
@@ -457,15 +451,8 @@ hk_status hk_toolchain_ask(const hk_settings *settings, const hk_host_flags *fla
     hk_strings_add(&question, "wrapper");
     hk_strings_add_all(&question, wrapper);
   }
-  bool relative = flags->relative || (*cc != '/' && strchr(cc, '/'));
-  const char *variables[HK_LENGTH(names)];
-  hk_variables_find(names, HK_LENGTH(names), variables);
-  for (size_t i = 0; i < HK_LENGTH(names); i++) {
-    if (variables[i])
-      hk_strings_add(&question, variables[i]);
-    relative |= i < LISTS && !hk_directories_are_absolute(hk_variable_value(variables[i]));
-  }
-  if (relative)
+  if (hk_host_environment_add_toolchain(&flags->environment, &question) || flags->relative ||
+      (*cc != '/' && strchr(cc, '/')))
     hk_working_directory_add(&question);
   probe p = {.settings = settings,
              .flags = flags,

@@ -38,7 +38,8 @@ static bool holds_variables(const hk_elf *elf, const Elf64_Shdr *section) {
     return false;
   hk_section names = hk_elf_section(elf, elf->names_section);
   const char *name = hk_section_string(&names, section->sh_name);
-  return !name || !hk_word_matches(name, ".got* .data.rel.ro* .relro_padding .eh_frame");
+  return !name || !strcmp(name, ".data") || !strcmp(name, ".bss") ||
+         !hk_word_matches(name, ".got* .data.rel.ro* .relro_padding .eh_frame");
 }
 
 /* The C runtime's start files, and the counters and locks that instrumented code gets. */

@@ -302,7 +302,7 @@ hk_status hk_wrapper_list_inputs(const hk_settings *settings, const hk_request *
     /* For these flags the wrapper may choose another compiler than for the probe's. The access log
      * then makes that compiler's files inputs. */
     if (strcmp(probed, driver) != 0)
-      add_digest("wrapper's compiler", &(hk_strings){answer.items, 1, false}, inputs);
+      add_digest("wrapper's compiler", &(hk_strings){.items = answer.items, .count = 1}, inputs);
     hk_strings_take(&inputs->notes, hk_format("%c%s", HK_INFO_DRIVER, driver));
     hk_strings_take(&inputs->notes,
                     hk_format("%c%s", HK_INFO_COMMAND, digest_lines(lines, count, false).hex));
