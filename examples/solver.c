@@ -94,12 +94,12 @@ static double step(const problem *p, hk_batch *batch) {
 }
 
 /* Returns the seconds that it took. */
-static double solve(const problem *p, hk_batch *batch, double *out_residuals) {
+static double solve(const problem *p, hk_batch *batch, int steps, double *out_residuals) {
   static const float cold[POINTS];
   for (int plate = 0; plate < p->plates; plate++)
     check(hk_memory_write(p->target, p->u[plate], cold, sizeof cold));
   double start = seconds();
-  for (int i = 0; i < STEPS; i++)
+  for (int i = 0; i < steps; i++)
     out_residuals[i] = step(p, batch);
   return seconds() - start;
 }
@@ -121,8 +121,9 @@ int main(int argc, char **argv) {
   }
 
   double direct[STEPS], batched[STEPS];
-  solve(&p, NULL, direct); /* compiles, and wakes the device */
-  double direct_time = solve(&p, NULL, direct), batched_time = solve(&p, batch, batched);
+  solve(&p, NULL, 1, direct); /* compiles, and wakes the device */
+  double direct_time = solve(&p, NULL, STEPS, direct);
+  double batched_time = solve(&p, batch, STEPS, batched);
   bool same = true;
   for (int i = 0; i < STEPS; i++)
     same &= direct[i] == batched[i];

@@ -13,7 +13,7 @@ PROBES := $(addprefix $(BUILD)/lib/hkcache/,$(PROBE_NAMES))
 
 $(call objects,$(wildcard tools/probes/*.c)): EXTRA_CFLAGS := -fPIC -fvisibility=hidden $(CUPTI_INCLUDE)
 
-$(BUILD)/lib/hkcache/libhkcache-probe-cuda.so: $(call objects,tools/probes/cuda.c tools/probes/cuda_cupti.c)
+$(BUILD)/lib/hkcache/libhkcache-probe-cuda.so: $(call objects,$(wildcard tools/probes/cuda*.c))
 $(BUILD)/lib/hkcache/libhkcache-probe-opencl.so: $(call objects,tools/probes/opencl.c)
 
 # Each takes the journal's code from the static library, and hides it.
@@ -33,4 +33,11 @@ $(FOREIGN): $(call objects,bench/foreign/main.c) $(FOREIGN_DRIVERS)
 	@mkdir -p $(@D)
 	$(Q)$(LINK) $^ -ldl -o $@
 
-$(SUITE): | $(FOREIGN) $(PROBES) $(COMMAND)
+# The same program on hkcache, for CUDA.
+ADOPTED := $(if $(filter 1,$(CUDA)),$(BUILD)/bench/adopted)
+
+$(BUILD)/bench/adopted: $(call objects,bench/foreign/main.c bench/foreign/adopted.c $(if $(filter 1,$(OPENCL)),bench/foreign/opencl.c)) $(SHARED)
+	@mkdir -p $(@D)
+	$(Q)$(LINK) $(filter %.o,$^) $(USE_SHARED) -ldl -o $@
+
+$(SUITE): | $(ADOPTED) $(FOREIGN) $(PROBES) $(COMMAND)

@@ -56,6 +56,12 @@ static void launch(void) {
   CALL(cuLaunchKernel, kernel, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&memory}, NULL);
 }
 
+static void launch_per_thread(void) {
+  extern __typeof__(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
+  const CUlaunchConfig config = {1, 1, 1, 32, 1, 1, .hStream = stream};
+  CALL(cuLaunchKernelEx_ptsz, &config, kernel, (void *[]){&memory}, NULL);
+}
+
 static void finish(void) {
   CALL(cuStreamSynchronize, stream);
 }
@@ -90,4 +96,5 @@ static void launch_graph(long launches) {
 }
 
 const foreign_driver foreign_cuda = {
-    open_device, build, launch, finish, read_memory, write_memory, allocate_and_free, launch_graph};
+    open_device,       build,        launch,           finish, read_memory, write_memory,
+    allocate_and_free, launch_graph, launch_per_thread};

@@ -21,6 +21,8 @@ typedef struct foreign_driver {
   void (*allocate_and_free)(size_t bytes);
   /* Captures that many launches in a graph, and launches it twice. NULL without graphs. */
   void (*graph)(long launches);
+  /* Launches as code for per-thread default streams does. NULL without such streams. */
+  void (*launch_per_thread)(void);
 } foreign_driver;
 
 extern const foreign_driver foreign_cuda, foreign_opencl;

@@ -90,4 +90,4 @@ static void allocate_and_free(size_t bytes) {
 }
 
 const foreign_driver foreign_opencl = {
-    open_device, build, launch, finish, read_memory, write_memory, allocate_and_free, NULL};
+    open_device, build, launch, finish, read_memory, write_memory, allocate_and_free, NULL, NULL};

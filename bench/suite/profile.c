@@ -98,7 +98,8 @@ typedef struct child {
 
 typedef struct probe_case {
   const char *device, *probe;
-  long launches; /* for the row on memory */
+  bool is_adopted; /* the program launches through hkcache */
+  long launches;   /* for the row on memory */
 } probe_case;
 
 /* The path of a file of the build, which the suite lies in too. */
@@ -113,7 +114,8 @@ static bool find_built(const char *name, char out[PATH_MAX]) {
 /* The report goes to `report`; without one, the child runs bare. */
 static bool start_child(const probe_case *c, const char *report, child *out) {
   char foreign[PATH_MAX], command[PATH_MAX], probe[PATH_MAX];
-  if (!find_built(c->probe, probe) || !find_built("bench/foreign", foreign) ||
+  if (!find_built(c->probe, probe) ||
+      !find_built(c->is_adopted ? "bench/adopted" : "bench/foreign", foreign) ||
       !find_built("bin/hkcache", command))
     return gb_skip("the probe or the command was not built");
   const char *argv[] = {command, "profile", "--json",       "-o",    report, "--",
@@ -162,8 +164,8 @@ static bool ask(child *c, long launches) {
 }
 
 /* A probe that saw nothing would cost nothing. */
-static bool has_seen(const char *report, long launches) {
-  static const char key[] = "\"foreign_launches\": ";
+static bool has_seen(const probe_case *c, const char *report, long launches) {
+  const char *key = c->is_adopted ? "\"launches\": " : "\"foreign_launches\": ";
   char text[4096] = "";
   FILE *file = fopen(report, "re");
   size_t size = file ? fread(text, 1, sizeof text - 1, file) : 0;
@@ -171,12 +173,12 @@ static bool has_seen(const char *report, long launches) {
     fclose(file);
   text[size] = 0;
   const char *found = strstr(text, key);
-  return (found && strtol(found + sizeof key - 1, NULL, 10) >= launches) ||
+  return (found && strtol(found + strlen(key), NULL, 10) >= launches) ||
          gb_fail("the probe did not see the launches; `hkcache profile` says why");
 }
 
 static bool measure_pairs(gb_state *state, child *sides) {
-  double ratios[PROBE_PAIRS], ns[SIDES][PROBE_PAIRS];
+  double ratios[PROBE_PAIRS], added[PROBE_PAIRS], ns[SIDES][PROBE_PAIRS];
   gb_start(state);
   for (size_t pair = 0; pair < PROBE_PAIRS; pair++) {
     for (size_t side = 0; side < SIDES; side++) {
@@ -185,9 +187,11 @@ static bool measure_pairs(gb_state *state, child *sides) {
       ns[side][pair] = sides[side].ns;
     }
     ratios[pair] = sides[ON].ns / sides[OFF].ns;
+    added[pair] = sides[ON].ns - sides[OFF].ns;
   }
   gb_stop(state);
   gb_counter(state, "ratio", suite_median(ratios, PROBE_PAIRS));
+  gb_counter(state, "added_ns", suite_median(added, PROBE_PAIRS));
   gb_counter(state, "bare_ns", suite_median(ns[OFF], PROBE_PAIRS));
   gb_counter(state, "probed_ns", suite_median(ns[ON], PROBE_PAIRS));
   return true;
@@ -221,15 +225,16 @@ static bool run_probe(gb_state *state, void *arg) {
                                   measure_pairs(state, sides));
   stop_child(&sides[OFF]);
   stop_child(&sides[ON]);
-  right = right && has_seen(report, c->launches ? c->launches : (long)PROBE_PAIRS * PROBE_BLOCK);
+  right = right && has_seen(c, report, c->launches ? c->launches : (long)PROBE_PAIRS * PROBE_BLOCK);
   unlink(report);
   return right;
 }
 
 static void add_probes(gb_options once) {
-  static const probe_case cases[] = {{"cuda", "lib/hkcache/libhkcache-probe-cuda.so", 0},
-                                     {"opencl_cpu", "lib/hkcache/libhkcache-probe-opencl.so", 0},
-                                     {"opencl_gpu", "lib/hkcache/libhkcache-probe-opencl.so", 0}};
+  static const probe_case cases[] = {
+      {"cuda", "lib/hkcache/libhkcache-probe-cuda.so", false, 0},
+      {"opencl_cpu", "lib/hkcache/libhkcache-probe-opencl.so", false, 0},
+      {"opencl_gpu", "lib/hkcache/libhkcache-probe-opencl.so", false, 0}};
   for (size_t i = 0; i < SUITE_COUNT(cases); i++) {
     probe_case c = cases[i];
     gb_add(run_probe, &c, sizeof c, once, "probe/%s/launch", c.device);
@@ -237,6 +242,10 @@ static void add_probes(gb_options once) {
     if (getenv("BENCH_LONG"))
       gb_add(run_probe, &c, sizeof c, once, "probe/%s/long/%ld", c.device, c.launches);
   }
+  /* Two processes differ by about as much as the figure, so several pairs of them are needed. */
+  const probe_case adopted = {"cuda", cases[0].probe, true, 0};
+  once.repetitions = 7;
+  gb_add(run_probe, &adopted, sizeof adopted, once, "probe/cuda/hkcache");
 }
 
 SUITE_GROUP(90) {

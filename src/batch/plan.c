@@ -26,7 +26,9 @@
 static bool reserve(hk_plan *plan, size_t count) {
   if (plan->capacity >= count)
     return true;
+  uintptr_t likeness = plan->likeness;
   hk_plan_free(plan);
+  plan->likeness = likeness;
   size_t capacity = 2 * count;
   plan->nodes = reallocarray(NULL, capacity, sizeof *plan->nodes);
   plan->launches = reallocarray(NULL, capacity, sizeof(hk_batch_launch *));
@@ -184,8 +186,10 @@ static void plan_run(planner *p, size_t first) {
   hk_sightings *sightings = &p->cache->sightings;
   hk_piece whole = piece_of(p, first, p->end);
   hk_sighting *sighting = hk_sightings_note(sightings, &whole);
-  hk_change change = sighting ? hk_sighting_sample(sighting, p->plan->launches + first, whole.count)
-                              : HK_CHANGE_LITTLE;
+  /* A lone launch does best with one graph, whatever has changed. */
+  hk_change change = sighting && p->batch_count > 1
+                         ? hk_sighting_sample(sighting, p->plan->launches + first, whole.count)
+                         : HK_CHANGE_LITTLE;
   bool is_resized = change == HK_CHANGE_SIZES, is_short = whole.count < SHORTEST_RESIZED_RUN;
   bool may_be_whole = change == HK_CHANGE_LITTLE ||
                       (!is_resized && whole.count <= SHORTEST_PIECE + 1) ||

@@ -28,13 +28,18 @@ typedef struct hk_plan {
   size_t skips_left; /* like steps that go without a plan before the next gets one */
 } hk_plan;
 
-/* Whether a step is worth planning. If not, all its launches are direct. */
+/* Whether a step is worth planning. If not, all its launches are direct. A device takes longer to
+ * go from one graph to another than a graph saves it on one kernel, so a lone launch gets a graph
+ * only while it follows itself. */
 static inline bool hk_plan_is_due(hk_plan *plan, const hk_batch_launch *first, size_t count) {
   uintptr_t likeness = (uintptr_t)first->kernel + count;
   if (likeness != plan->likeness) {
+    bool is_first = !plan->likeness;
     plan->likeness = likeness;
-    plan->fruitless = 0;
-  } else if (plan->skips_left) {
+    plan->fruitless = plan->skips_left = 0;
+    return count > 1 || is_first;
+  }
+  if (plan->skips_left) {
     plan->skips_left--;
     return false;
   }

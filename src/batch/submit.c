@@ -55,7 +55,7 @@ static void tally_graph(const hk_batch_launch *launch, size_t count, uint64_t st
                         .batched = (uint16_t)count};
   /* A span cannot tell a graph of one launch from a direct one. */
   if (count == 1) {
-    hk_tally_launch(launch->kernel->row, start, span.driver_ns, span.own_ns, true);
+    hk_tally_launch(launch->kernel->row, start, span.driver_ns, span.own_ns, hk_tally_is_batched);
     return;
   }
   const hk_span share = {.driver_ns = span.driver_ns / count, .own_ns = span.own_ns / span.batched};
@@ -77,7 +77,9 @@ static hk_status try_graph(submit *s, uintptr_t queue, const hk_piece *piece) {
                                      plan->launches + piece->first, &replaced);
   hk_unlock();
   uint64_t handed = is_profiling ? hk_clock_now() : 0;
+  hk_tally_is_in_driver = is_profiling;
   hk_status status = graph ? hk_graph_launch(graph, s->next, s->stream, &launched) : HK_OK;
+  hk_tally_is_in_driver = false;
   if (launched) {
     if (is_profiling)
       tally_graph(s->next, piece->count, start, handed);
@@ -120,10 +122,12 @@ static HK_NOINLINE hk_status launch_by_plan(submit *s) {
 static void launch_all(void *argument) {
   submit *s = argument;
   const hk_target *target = s->batch->launches.target;
-  hk_tally_is_batched = target->cache->observer.is_profiling;
+  const hk_observer *observer = &target->cache->observer;
   size_t count = s->batch->count;
-  bool is_planned =
-      count && target->backend->graphs && hk_plan_is_due(&s->batch->plan, s->next, count);
+  /* The profiler takes a lone launch for a direct one, and cannot time it in a graph. */
+  hk_tally_is_batched = observer->is_profiling && count > 1;
+  bool is_planned = count > observer->times_device && target->backend->graphs &&
+                    hk_plan_is_due(&s->batch->plan, s->next, count);
   s->status = is_planned ? launch_by_plan(s) : launch_until(s, count);
 }
 

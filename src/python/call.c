@@ -5,6 +5,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "streak.h"
+
 /* A call within these sizes allocates nothing. */
 enum { QUICK_ARGUMENTS = 32, QUICK_VALUE_BYTES = 512 };
 
@@ -229,13 +231,17 @@ static inline bool launch_now(call *c, hk_kernel *handle) {
              !hkpy_streams_choose(&c->survey.streams, target, c->kernel->name, &c->config.stream)) {
     return false;
   }
-  /* A device's launch blocks too, when its queue is full. */
-  PyThreadState *thread = PyEval_SaveThread();
-  hk_status status = hk_launch(handle, c->has_sizes ? &c->config : NULL, c->values);
-  PyEval_RestoreThread(thread);
+  hk_status status;
+  if (target->place == HKPY_CUDA) {
+    status = hkpy_streak_launch(target->target, handle, &c->config, c->values);
+  } else {
+    PyThreadState *thread = PyEval_SaveThread();
+    status = hk_launch(handle, c->has_sizes ? &c->config : NULL, c->values);
+    PyEval_RestoreThread(thread);
+  }
   if (HKPY_UNLIKELY(status))
     return hkpy_target_raise(target, status);
-  if (c->config.stream && target->place == HKPY_CUDA && !c->kernel->is_captured &&
+  if (target->place == HKPY_CUDA && c->config.stream && !c->kernel->is_captured &&
       hkpy_stream_is_capturing(c->config.stream))
     hkpy_kernel_keep_for_graph(c->kernel);
   return true;

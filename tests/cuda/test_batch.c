@@ -141,6 +141,25 @@ static void nodes_get_shared_memory_and_blocks_as_launches_do(void **state) {
   hk_batch_destroy(s.batch);
 }
 
+static void a_lone_launch_keeps_one_graph_while_it_follows_itself(void **state) {
+  USE_FIXTURE;
+  stage s = set_stage(f);
+  for (uint32_t step = 0; step < 20; step++) {
+    s.config.grid[0] = 1 + step % 4;
+    submit(&s, 1, 1);
+  }
+  assert_graphs(1, 19, 18);
+  assert_stored(&s, 0, 1, 42);
+  for (int step = 0; step < 10; step++) {
+    submit(&s, STEP, 1);
+    uint64_t replays = STAT(GRAPH_REPLAYS);
+    submit(&s, 1, 1);
+    assert_int_equal(STAT(GRAPH_REPLAYS), replays);
+  }
+  assert_stored(&s, 0, STEP, 42);
+  hk_batch_destroy(s.batch);
+}
+
 /* Eight graphs of the greatest length hold all the nodes that a target may have. */
 static void a_full_cache_replaces_only_idle_graphs(void **state) {
   USE_DOUBLE;
@@ -161,7 +180,7 @@ static void a_full_cache_replaces_only_idle_graphs(void **state) {
   submit(&s, STEP, IDLE_SUBMITS / 64);
   assert_graphs(FULL, FULL, 0);
   for (int i = 0; i < IDLE_SUBMITS; i++)
-    submit(&s, 1 + i % 2, 1);
+    submit(&s, 2 + i % 2, 1);
   assert_graphs(FULL + 2, STAT(GRAPH_REPLAYS), 0);
   assert_alive(FULL + 1);
   for (size_t i = 0; i < LENGTH(streams); i++)
@@ -377,6 +396,7 @@ int main(void) {
       CUDA_TEST(the_second_sighting_builds_and_later_ones_update),
       CUDA_TEST(closures_and_batches_share_a_graph_but_streams_do_not),
       CUDA_TEST(nodes_get_shared_memory_and_blocks_as_launches_do),
+      CUDA_TEST(a_lone_launch_keeps_one_graph_while_it_follows_itself),
       CUDA_TEST(a_full_cache_replaces_only_idle_graphs),
       CUDA_TEST(a_refresh_reaches_records_and_graphs),
       CUDA_TEST(a_graph_outlasts_trim_but_not_release),

@@ -3,11 +3,14 @@
  *
  *   DOUBLE_DELAY=FUNCTION=MICROSECONDS   each call of that function takes so much longer
  *   DOUBLE_SYMBOL=TEXT                   every kernel has that symbol
- *   DOUBLE_REFUSAL=NUMBER                subscribing fails with that result */
+ *   DOUBLE_REFUSAL=NUMBER                subscribing fails with that result
+ *   DOUBLE_CALLS=FILE                    gets the number of calls that were reported, at the exit
+ */
 #if __has_include(<cupti.h>)
 
 #include <cupti.h>
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -18,6 +21,8 @@
 static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {NAME(cuLaunchKernel),
                                                                 NAME(cuLaunchKernelEx),
                                                                 NAME(cuGraphLaunch),
+                                                                NAME(cuLaunchKernelEx_ptsz),
+                                                                NAME(cuGraphLaunch_ptsz),
                                                                 NAME(cuCtxSynchronize),
                                                                 NAME(cuStreamSynchronize),
                                                                 NAME(cuMemcpyHtoD_v2),
@@ -38,6 +43,24 @@ static CUpti_CallbackFunc listener;
 static void *listener_data;
 static uint32_t enabled[CUPTI_DRIVER_TRACE_CBID_SIZE];
 static size_t enabled_count;
+static _Atomic long calls;
+
+#define RUNTIME_LAUNCH CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_ptsz_v11060
+static bool watches_runtime;
+
+void double_call_runtime(void) {
+  if (watches_runtime)
+    listener(listener_data, CUPTI_CB_DOMAIN_RUNTIME_API, RUNTIME_LAUNCH,
+             &(CUpti_CallbackData){.callbackSite = CUPTI_API_ENTER});
+}
+
+__attribute__((destructor)) static void write_calls(void) {
+  FILE *file = getenv("DOUBLE_CALLS") ? fopen(getenv("DOUBLE_CALLS"), "w") : NULL;
+  if (file) {
+    fprintf(file, "%ld\n", (long)calls);
+    fclose(file);
+  }
+}
 
 static long now_us(void) {
   struct timespec now;
@@ -72,15 +95,16 @@ static void trace(double_call *call, bool has_returned) {
   const char *symbol = getenv("DOUBLE_SYMBOL");
   CUpti_CallbackData data = {.callbackSite = has_returned ? CUPTI_API_EXIT : CUPTI_API_ENTER,
                              .functionName = call->function,
-                             .functionParams =
-                                 id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel     ? launch
-                                 : id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx ? extended
-                                 : id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2    ? allocation
-                                                                                  : copy,
+                             .functionParams = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ? launch
+                                               : strstr(call->function, "KernelEx") ? extended
+                                               : id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2
+                                                   ? allocation
+                                                   : copy,
                              .functionReturnValue = has_returned ? &call->result : NULL,
                              .symbolName = call->kernel && symbol ? symbol : call->kernel,
                              .contextUid = 1,
                              .correlationData = &call->correlation};
+  calls += has_returned;
   if (has_returned)
     delay(call->function);
   listener(listener_data, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
@@ -105,6 +129,9 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name) {
+  *name = "cudaLaunchKernelExC_ptsz_v11060";
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && cbid == RUNTIME_LAUNCH)
+    return CUPTI_SUCCESS;
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || cbid >= CUPTI_DRIVER_TRACE_CBID_SIZE || !names[cbid])
     return CUPTI_ERROR_INVALID_PARAMETER;
   *name = names[cbid];
@@ -114,10 +141,17 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
   const char *name;
-  if (!enable || subscriber != (CUpti_SubscriberHandle)&listener ||
-      enabled_count == CUPTI_DRIVER_TRACE_CBID_SIZE || cuptiGetCallbackName(domain, cbid, &name))
+  if (subscriber != (CUpti_SubscriberHandle)&listener || cuptiGetCallbackName(domain, cbid, &name))
     return CUPTI_ERROR_INVALID_PARAMETER;
-  enabled[enabled_count++] = cbid;
+  size_t at = 0;
+  while (at < enabled_count && enabled[at] != cbid)
+    at++;
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)
+    watches_runtime = enable;
+  else if (enable && at == enabled_count)
+    enabled[enabled_count++] = cbid;
+  else if (!enable && at < enabled_count)
+    enabled[at] = enabled[--enabled_count];
   return CUPTI_SUCCESS;
 }
 

@@ -188,6 +188,18 @@ static void launch_and_read(long count) {
 }
 
 /* Launches of the same driver that do not go through hkcache. */
+/* With `via_runtime`, the double of CUPTI hears of a call of the runtime before each launch. */
+static void launch_per_thread(long count, bool via_runtime) {
+  void *cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
+  void (*call_runtime)(void) = cupti ? (void (*)(void))dlsym(cupti, "double_call_runtime") : NULL;
+  require(foreign && call_runtime);
+  for (; count > 0; count--) {
+    if (via_runtime)
+      call_runtime();
+    foreign->launch_per_thread();
+  }
+}
+
 static void launch_foreign(long count) {
   require(foreign);
   foreign->open(false);
@@ -238,6 +250,10 @@ static void step(const char *name, char *text) {
     require(!hk_target_sync(target));
   else if (IS("foreign"))
     launch_foreign(number);
+  else if (IS("per_thread") || IS("runtime"))
+    launch_per_thread(number, IS("runtime"));
+  else if (IS("foreign_read"))
+    foreign->read(&(int){0}, sizeof(int));
   else if (IS("threads"))
     launch_on_threads(number);
   else if (IS("fork"))

@@ -87,6 +87,23 @@ a_launch_through_hkcache_is_counted_once() {
   holds '.totals.launches == 10'
 }
 
+launches_through_hkcache_bypass_cupti() {
+  use_cuda_double
+  DOUBLE_CALLS=calls profiled "$subject" cuda launch=3000 batches=1000
+  row a '.launches == 5000'
+  (($(<calls) > 0 && $(<calls) < 400))
+  DOUBLE_DELAY=cuMemcpyDtoH_v2=20000 profiled "$subject" cuda foreign=0 launch=1000 foreign_read
+  holds '.threads[0].waiting_ns >= 15e6'
+}
+
+the_bypass_hides_no_launch_of_the_runtime_or_of_an_early_caller() {
+  use_cuda_double
+  profiled "$subject" cuda foreign=0 launch=1000 runtime=3 launch=1000 per_thread=2
+  holds '.totals | .launches == 2005 and .foreign_launches == 5'
+  profiled "$subject" cuda foreign=0 launch=10 per_thread=1 launch=1000 per_thread=2
+  holds '.totals | .launches == 1013 and .foreign_launches == 3'
+}
+
 waiting_in_hk_memory_read_is_found() {
   use_cuda_double
   "$subject" cuda launch=1
@@ -281,6 +298,8 @@ check a_planted_delay_lands_in cuModuleLoadData compiling launch=1
 check a_planted_delay_lands_in cuMemFree_v2 allocating launch=1 allocate=8
 check a_planted_delay_lands_in nothing own_work launch=1 sleep_ms=800 launch=1
 check a_launch_through_hkcache_is_counted_once
+check launches_through_hkcache_bypass_cupti
+check the_bypass_hides_no_launch_of_the_runtime_or_of_an_early_caller
 check waiting_in_hk_memory_read_is_found
 check small_copies_and_slow_loads_are_found
 check a_batch_saves_nothing_while_the_device_is_behind

@@ -9,9 +9,8 @@
 #include <stdlib.h>
 
 #include "base/strings.h"
+#include "cuda_bypass.h"
 #include "probe.h"
-
-enum { MAX_FUNCTIONS = 2048 };
 
 /* What a function's parameters are like. */
 typedef enum shape {
@@ -64,7 +63,7 @@ typedef struct function {
   bool is_blocking, has_own_stream; /* its NULL stream is the thread's own */
 } function;
 
-static function functions[MAX_FUNCTIONS];
+static function functions[CUPTI_MAX_FUNCTIONS];
 static atomic_long captures; /* that are under way */
 
 static struct {
@@ -133,7 +132,10 @@ static void end_call(function *f, const CUpti_CallbackData *data, hk_call call, 
 static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                     const void *argument) {
   (void)unused;
-  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= MAX_FUNCTIONS || !functions[id].counted.name)
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)
+    bypass_end();
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CUPTI_MAX_FUNCTIONS ||
+      !functions[id].counted.name)
     return;
   const CUpti_CallbackData *data = argument;
   if (data->callbackSite == CUPTI_API_ENTER) {
@@ -145,8 +147,7 @@ static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
   bool succeeded = *(const CUresult *)data->functionReturnValue == CUDA_SUCCESS;
   if (start_ns)
     end_call(f, data, (hk_call){.start_ns = start_ns, .end_ns = hk_clock_now()}, succeeded);
-  else if (f->counted.activity == HK_LAUNCHING)
-    hk_tally_queued();
+  bypass_note_call(id, !start_ns);
   /* A count that stays too high only costs a question for each launch. */
   if (succeeded && (f->shape == BEGIN_CAPTURE || f->shape == END_CAPTURE))
     captures += f->shape == BEGIN_CAPTURE ? 1 : -1;
@@ -154,7 +155,7 @@ static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
 
 /* False if the function is of no interest. Its variants share the row of its plain name. */
 static bool classify(const char *name, function *out) {
-  static char names[MAX_FUNCTIONS * 8];
+  static char names[CUPTI_MAX_FUNCTIONS * 8];
   static size_t used;
   const struct rule *rule = rules;
   while (rule < rules + HK_LENGTH(rules) && !hk_word_matches(name, rule->patterns))
@@ -179,8 +180,9 @@ static void watch_functions(const cupti *c) {
     driver.name_of_device = (__typeof__(driver.name_of_device))dlsym(library, "cuDeviceGetName");
     driver.is_capturing = (__typeof__(driver.is_capturing))dlsym(library, "cuStreamIsCapturing");
   }
+  bypass_start(c);
   size_t refused = 0;
-  for (uint32_t id = 1; id < MAX_FUNCTIONS; id++) {
+  for (uint32_t id = 1; id < CUPTI_MAX_FUNCTIONS; id++) {
     const char *name = NULL;
     if (c->name_of(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) == CUPTI_SUCCESS && name &&
         classify(name, &functions[id]))

@@ -9,6 +9,8 @@
 #include <cupti.h>
 #include <stdbool.h>
 
+enum { CUPTI_MAX_FUNCTIONS = 2048 }; /* in one domain, with room for later releases */
+
 typedef struct cupti {
   CUpti_SubscriberHandle subscriber;
   __typeof__(cuptiEnableCallback) *enable;

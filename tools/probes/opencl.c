@@ -70,10 +70,8 @@ static char *read_long_name(const cl_icd_dispatch *next, cl_kernel kernel) {
 
 static cl_int end_launch(const cl_icd_dispatch *next, uint64_t start_ns, cl_command_queue queue,
                          cl_kernel kernel, cl_int result) {
-  if (!start_ns) {
-    hk_tally_queued();
+  if (!start_ns)
     return result;
-  }
   uint64_t end_ns = hk_clock_now();
   char short_name[256], *long_name = NULL;
   const char *name = NULL;

@@ -29,10 +29,12 @@ void hk_probe_defer(hk_counts_call_fn *counts_call) {
 
 uint64_t probe_begin(void) {
   hk_counts_call_fn *counts_call;
+  bool is_counted = false, has_queued = false;
   for (size_t i = 0; i < MAX_COPIES && (counts_call = copies[i]); i++)
-    if (counts_call())
-      return 0;
-  return hk_clock_now();
+    is_counted |= counts_call(&has_queued);
+  if (has_queued)
+    hk_tally_queued();
+  return is_counted ? 0 : hk_clock_now();
 }
 
 /* ---- The journal ---- */

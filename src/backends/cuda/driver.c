@@ -27,6 +27,8 @@ static hk_status load(const void *unused, void *out) {
   if (!library && !(library = hk_loader_open("libcuda.so.1", HK_CUDA_OPEN_FLAGS)))
     return hk_fail(HK_ERROR_UNAVAILABLE, "the CUDA driver is missing (%s); " INSTALL, dlerror());
   const char *missing = hk_symbols_resolve(library, symbols, HK_LENGTH(symbols), out);
+  if (!missing)
+    hk_cuda_bypass_probe(library, out);
   hk_loader_close(library);
   return missing ? hk_fail(HK_ERROR_UNAVAILABLE, "libcuda.so.1 lacks %s; " INSTALL, missing)
                  : HK_OK;

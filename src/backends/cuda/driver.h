@@ -98,6 +98,9 @@ typedef struct hk_cuda_driver {
     answer_;                                                                                       \
   })
 
+/* bypass.c: changes the functions that launch, if the profiler's probe will be loaded. */
+void hk_cuda_bypass_probe(void *library, hk_cuda_driver *driver);
+
 /* Gives the initialised driver and its version, such as 12040. Failures are not remembered. */
 hk_status hk_cuda_driver_open(int *out_version, const hk_cuda_driver **out);
 

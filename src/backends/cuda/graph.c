@@ -38,22 +38,39 @@ static bool takes_graphs(const hk_cuda_device *device, CUstream stream) {
          (!device->driver->stream_context(stream, &context) && context == device->context);
 }
 
+/* It is saved with the capture mode if the context was current already, and so was not pushed. */
+enum { WAS_CURRENT = 1 << 8 };
+
+static CUresult enter(const hk_cuda_device *device, int *out_saved) {
+  CUcontext current;
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool is_current = !device->driver->context_current(&current) && current == device->context;
+  CUresult result = is_current ? hk_cuda_context_status(device) : hk_cuda_enter(device, &mode);
+  if (!result && is_current)
+    result = device->driver->exchange_capture_mode(&mode);
+  *out_saved = (int)mode | (is_current ? WAS_CURRENT : 0);
+  return result;
+}
+
+static CUresult leave(const hk_cuda_device *device, int saved) {
+  CUstreamCaptureMode mode = (CUstreamCaptureMode)(saved & ~WAS_CURRENT);
+  return saved & WAS_CURRENT ? HK_CUDA_RETRY(device->driver->exchange_capture_mode(&mode))
+                             : hk_cuda_leave(device, mode, CUDA_SUCCESS);
+}
+
 static bool begin(hk_device *base, void *stream, int *out_saved) {
   const hk_cuda_device *device = hk_cuda_device_of(base);
-  CUstreamCaptureMode mode;
-  if (hk_cuda_enter(device, &mode))
+  if (enter(device, out_saved))
     return false;
-  *out_saved = (int)mode;
   if (takes_graphs(device, stream))
     return true;
-  (void)hk_cuda_leave(device, mode, CUDA_SUCCESS); /* the answer is no either way */
+  (void)leave(device, *out_saved); /* the answer is no either way */
   return false;
 }
 
 static hk_status end(hk_device *base, int saved) {
   hk_cuda_device *device = hk_cuda_device_of(base);
-  return hk_cuda_check(device, hk_cuda_leave(device, (CUstreamCaptureMode)saved, CUDA_SUCCESS),
-                       "restore the caller's context");
+  return hk_cuda_check(device, leave(device, saved), "restore the caller's context");
 }
 
 static bool create(hk_device *base, size_t count, bool is_chain, void **out) {

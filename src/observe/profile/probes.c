@@ -10,13 +10,22 @@
 #include "observe/profile/tally.h"
 #include "sync/lock.h"
 
-static bool counts_call(void) {
+static bool counts_call(bool *out_has_queued) {
+  *out_has_queued |= hk_tally_take_queued();
   return hk_tally_is_in_driver || hk_tally_is_batched || hk_miss_is_watched();
+}
+
+static bool is_probe(const char *path) {
+  return path && hk_starts_with(hk_base_name(path), HK_PROBE_PREFIX);
+}
+
+bool hk_probes_include_cuda(void) {
+  return is_probe(secure_getenv(HK_INJECTION_VARIABLE));
 }
 
 /* A probe does nothing until its driver starts it, and is never unloaded. */
 static void introduce(const char *path) {
-  if (!hk_starts_with(hk_base_name(path), HK_PROBE_PREFIX))
+  if (!is_probe(path))
     return;
   void *probe = hk_loader_open(path, RTLD_NOW | RTLD_LOCAL);
   hk_probe_defer_fn *defer = probe ? (hk_probe_defer_fn *)dlsym(probe, HK_PROBE_DEFER) : NULL;
@@ -26,9 +35,7 @@ static void introduce(const char *path) {
 
 void hk_probes_introduce(void) {
   HK_ASSERT_UNLOCKED();
-  const char *injection = secure_getenv(HK_INJECTION_VARIABLE);
-  if (injection)
-    introduce(injection);
+  introduce(secure_getenv(HK_INJECTION_VARIABLE));
   for (const char *list = secure_getenv(HK_LAYERS_VARIABLE); list && *list;) {
     char path[PATH_MAX];
     size_t length = strcspn(list, ":");

@@ -16,8 +16,9 @@
 /* Names the CUPTI that the probe is to use. */
 #define HK_CUPTI_VARIABLE "HKCACHE_PROFILE_CUPTI"
 
-/* Whether hkcache counts the driver call that this thread is making. */
-typedef bool hk_counts_call_fn(void);
+/* Whether hkcache counts the driver call that this thread is making. It sets `*out_has_queued` if
+ * the thread has launched through hkcache since it was last asked, and has not waited since. */
+typedef bool hk_counts_call_fn(bool *out_has_queued);
 /* A probe exports such a function under this name. */
 typedef void hk_probe_defer_fn(hk_counts_call_fn *counts_call);
 #define HK_PROBE_DEFER "hk_probe_defer"
@@ -25,5 +26,7 @@ typedef void hk_probe_defer_fn(hk_counts_call_fn *counts_call);
 /* Loads the probes that those variables name, and gives them this copy's function. Call it without
  * the lock. */
 void hk_probes_introduce(void);
+/* Whether the CUDA driver has been told to load its probe. */
+bool hk_probes_include_cuda(void);
 
 #endif

@@ -35,6 +35,7 @@ HK_THREAD_LOCAL bool hk_tally_is_batched, hk_tally_is_in_driver;
 static _Atomic(track *) tracks;
 static HK_THREAD_LOCAL track *own;
 static HK_THREAD_LOCAL bool has_queued; /* the thread has launched since it last waited */
+static HK_THREAD_LOCAL bool has_told;   /* a probe has asked since its last launch */
 static atomic_bool has_lost_thread;
 static uint64_t forked_ns; /* 0 unless the process is the child of a fork */
 
@@ -165,6 +166,7 @@ add_launch_time(track *t, const hk_row *row, const hk_span *span, uint64_t launc
   add_time(t, row, span->start_ns, HK_LAUNCHING, span->own_ns, row->kind.activity, span->driver_ns)
       ->launches += launches;
   has_queued |= row->kind.activity == HK_LAUNCHING;
+  has_told = false;
 }
 
 void hk_tally_miss(const hk_row *row, hk_phase whole) {
@@ -175,6 +177,12 @@ void hk_tally_miss(const hk_row *row, hk_phase whole) {
 
 void hk_tally_queued(void) {
   has_queued = true;
+}
+
+bool hk_tally_take_queued(void) {
+  bool is_news = has_queued && !has_told;
+  has_told = true;
+  return is_news;
 }
 
 /* ---- Spans ---- */

@@ -36,6 +36,8 @@ void hk_tally_call(hk_row *row, const hk_call *call);
 void hk_tally_miss(const hk_row *row, hk_phase whole);
 /* Notes that the thread has queued work which another journal counts. */
 void hk_tally_queued(void);
+/* Whether the thread has queued work that this function has not reported yet. */
+bool hk_tally_take_queued(void);
 
 void hk_tallies_after_fork(void);
 

@@ -193,17 +193,31 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
          .kernel = symbol_of(f), .stream = launch.stream);
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
-                          void **extra) {
+static CUresult run_extended(const CUlaunchConfig *config, CUstream stream, CUfunction f,
+                             void **params, void **extra) {
   double_launch launch = {.grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
                           .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
                           .shared_bytes = config->sharedMemBytes,
-                          .stream = config->hStream,
+                          .stream = stream,
                           .attribute_count = config->numAttrs};
   if (config->numAttrs > sizeof launch.attributes / sizeof *launch.attributes)
     return CUDA_ERROR_NOT_SUPPORTED;
   for (unsigned i = 0; i < config->numAttrs; i++)
     launch.attributes[i] = config->attrs[i];
-  TRACED(kernelParams && extra ? CUDA_ERROR_INVALID_VALUE : run(&launch, (object *)f, kernelParams),
-         .kernel = symbol_of(f), .stream = launch.stream);
+  return params && extra ? CUDA_ERROR_INVALID_VALUE : run(&launch, (object *)f, params);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra) {
+  TRACED(run_extended(config, config->hStream, f, kernelParams, extra), .kernel = symbol_of(f),
+         .stream = config->hStream);
+}
+
+__typeof__(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
+
+CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                               void **extra) {
+  CUstream stream = config->hStream ? config->hStream : CU_STREAM_PER_THREAD;
+  TRACED(run_extended(config, stream, f, kernelParams, extra), .kernel = symbol_of(f),
+         .stream = config->hStream);
 }

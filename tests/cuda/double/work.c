@@ -128,6 +128,12 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
   LOCKED(replay((object *)hGraphExec, hStream));
 }
 
+__typeof__(cuGraphLaunch) cuGraphLaunch_ptsz;
+
+CUresult cuGraphLaunch_ptsz(CUgraphExec hGraphExec, CUstream hStream) {
+  LOCKED(replay((object *)hGraphExec, hStream ? hStream : CU_STREAM_PER_THREAD));
+}
+
 /* Only counts them. */
 CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
   *numNodes = ((object *)hGraph)->size;

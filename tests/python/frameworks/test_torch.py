@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hkcache as hk
@@ -192,6 +193,40 @@ def test_a_graph_captures_launches_and_batches_and_keeps_their_code(gpu):
     graph.replay()
     graph.replay()
     assert y.tolist() == [22] * 4
+
+
+def test_streaks_keep_their_order_among_other_work_and_other_threads(gpu):
+    step = hk.Program(
+        "__global__ void step(long a, long *y) { y[threadIdx.x] = (y[threadIdx.x] * 3 + a) % 1000003; }"
+    ).step
+
+    def work(stream):
+        with gpu.cuda.stream(stream):
+            y, expected = gpu.zeros(4, dtype=gpu.long, device="cuda"), 0
+            for a in range(5000):
+                step[1, 4](a, y)
+                expected = (expected * 3 + a) % 1000003
+                if a % 7 == 0:
+                    y, expected = y + 1, expected + 1
+            assert y.tolist() == [expected] * 4
+
+    before = hk.stats()["graph_replays"]
+    work(gpu.cuda.default_stream())
+    assert hk.stats()["graph_replays"] > before + 4900
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [gpu.cuda.default_stream()] * 3 + [gpu.cuda.Stream()]))
+
+
+def test_a_streak_is_captured(gpu):
+    x, y = gpu.ones(4, device="cuda"), gpu.zeros(4, device="cuda")
+    graph, stream = gpu.cuda.CUDAGraph(), gpu.cuda.Stream()
+    gpu.cuda.synchronize()
+    for context in (gpu.cuda.stream(stream), gpu.cuda.graph(graph, stream=stream)):
+        with context:
+            for a in range(50):
+                GPU.saxpy[1, 4](4, a, x, y)
+    graph.replay()
+    assert y.tolist() == [2 * sum(range(50))] * 4
 
 
 def test_a_batch_with_lanes_keeps_its_tensors(gpu):

@@ -192,6 +192,34 @@ def test_a_batch_becomes_a_graph_on_the_stream_that_is_current_at_its_submit(str
     assert hk.stats()["graph_replays"] > before
 
 
+def replays_during(launch, count=40):
+    before, launches = hk.stats()["graph_replays"], state().launches
+    for i in range(count):
+        launch(i)
+    assert state().launches == launches + count
+    return hk.stats()["graph_replays"] - before
+
+
+def test_a_streak_of_one_kernel_goes_through_a_graph_at_once(stream):
+    def launch(i):
+        fill[3, 32](Tensor(ADDRESS + 16 * i, [4], device=(CUDA, 0)), i)
+        assert state().argument[:8] == struct.pack("P", ADDRESS + 16 * i)
+        assert (state().stream, state().grid) == (stream, (3, 1, 1))
+
+    stand_in.set_stream(0, stream)
+    assert replays_during(launch) >= 20
+    assert replays_during(lambda i: fill[1 + i % 2, 32](tensor(), i)) == 0
+    assert replays_during(lambda i: fill[4, 32](tensor(), i, cooperative=True)) == 0
+    kernels = [fill, hk.Program("__global__ void k(float *y, int n) {}").k]
+    assert replays_during(lambda i: kernels[i % 2][1, 32](tensor(), i)) == 0
+
+
+def test_a_failure_in_a_streak_names_no_batch():
+    for _ in range(40):
+        with pytest.raises(hk.LimitError, match="^kernel 'fill'"):
+            fill[1, 2048](tensor(), 1)
+
+
 def test_a_batch_has_one_device_at_a_time():
     batch = hk.Batch()
     batch.add(fill[1, 1], tensor(0), 1)
@@ -226,10 +254,8 @@ def test_a_captured_kernel_outlives_its_program(stream, in_a_batch):
 
 
 def test_launches_go_on_after_a_device_is_reset():
-    fill[1, 1](tensor(2), 1)
+    replays_during(lambda i: fill[1, 1](tensor(2), i))
     assert driver.cuDevicePrimaryCtxReset_v2(2) == 0
     with refuses(hk.StaleError):
         fill[1, 1](tensor(2), 1)
-    before = state().launches
-    fill[1, 1](tensor(2), 1)
-    assert state().launches == before + 1
+    assert replays_during(lambda i: fill[1, 1](tensor(2), i)) >= 20
