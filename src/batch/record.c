@@ -159,10 +159,39 @@ static hk_status append(hk_kernel *kernel, const hk_launch_config *config, const
   return HK_OK;
 }
 
+/* For a plain launch whose arguments each fit in a word, and are no objects. That is most launches
+ * of inferred kernels, and of those with several dimensions. False if it has done nothing. */
+static bool append_words(hk_kernel *kernel, const hk_launch_config *config, void *const *args) {
+  hk_batch *batch = config->batch;
+  size_t count = kernel->arity, bytes = sizeof(hk_batch_launch) + count * WORD;
+  if ((config->flags | (uintptr_t)config->extension) || kernel->def->bound ||
+      !(hk_config_is_line(config) || hk_config_is_box(config)) ||
+      __atomic_load_n(&kernel->site.target, __ATOMIC_RELAXED) != batch->accepts ||
+      (size_t)(batch->end - batch->launches.at) < bytes)
+    return false;
+  uint64_t *words = ((hk_batch_launch *)(void *)batch->launches.at)->words;
+  const hk_param *params = kernel->signature->params;
+  for (size_t i = 0; i < count; i++) {
+    words[i] = 0;
+    if (params[i].size == 8)
+      memcpy(&words[i], args[i], 8);
+    else if (params[i].size == 4)
+      memcpy(&words[i], args[i], 4);
+    else if (params[i].size < WORD)
+      memcpy(&words[i], args[i], params[i].size);
+    else
+      return false;
+  }
+  commit(batch, kernel, config, count, bytes);
+  return true;
+}
+
 static HK_NOINLINE hk_status record_general(hk_kernel *kernel, const hk_launch_config *config,
                                             void *const *args) {
   if (!kernel)
     return hk_error_raise_lookup();
+  if (append_words(kernel, config, args))
+    return HK_OK;
   hk_extras extras = {0};
   hk_status status = hk_config_check(config, kernel->target->backend, &extras);
   if (!status)

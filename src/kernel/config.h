@@ -24,11 +24,15 @@ static inline bool hk_config_is_plain_line(const hk_launch_config *config) {
   return HK_LIKELY(!hk_config_has_extras(config)) && hk_config_is_line(config);
 }
 
-static inline bool hk_config_is_plain_box(const hk_launch_config *config) {
+static inline bool hk_config_is_box(const hk_launch_config *config) {
   const uint32_t *grid = config->grid, *block = config->block;
-  if (hk_config_has_extras(config) || !grid[0] || !grid[1] || !block[0] || !block[1])
+  if (!grid[0] || !grid[1] || !block[0] || !block[1])
     return false;
   return config->dims == 2 ? (grid[2] | block[2]) <= 1 : config->dims == 3 && grid[2] && block[2];
+}
+
+static inline bool hk_config_is_plain_box(const hk_launch_config *config) {
+  return !hk_config_has_extras(config) && hk_config_is_box(config);
 }
 
 /* Checks a config for that backend, and fills `out`, which must arrive zeroed. */
