@@ -29,11 +29,9 @@ static hk_digest digest_request(const hk_keyed_request *keyed, const char *entry
 
 static hk_digest digest_variant(hk_probe_results *probes, const hk_keyed_request *keyed) {
   const hk_inputs *inputs = &keyed->inputs;
-  hk_digest toolchain = hk_probe_results_digest(probes, &inputs->toolchain);
   hk_hasher hasher;
-  hk_hasher_begin(&hasher);
-  hk_hasher_number(&hasher, (uint64_t)KEY_REVISION << 32 | keyed->job.backend->revision);
-  hk_hasher_bytes(&hasher, &toolchain, sizeof toolchain);
+  hk_probe_results_hash(probes, (uint64_t)KEY_REVISION << 32 | keyed->job.backend->revision,
+                        &inputs->toolchain, &hasher);
   hk_hasher_bytes(&hasher, &keyed->scan.digest, sizeof(hk_digest));
   if (inputs->embeds_paths) {
     char working[PATH_MAX];

@@ -205,17 +205,23 @@ static hk_status digest_file(hk_toolchain_cache *self, const char *path, const h
   return hk_files_digest(HK_CONTAINER(self, hk_probe_results, toolchains)->files, path, stamp, out);
 }
 
-hk_digest hk_probe_results_digest(hk_probe_results *probes, const hk_strings *identity) {
+void hk_probe_results_hash(hk_probe_results *probes, uint64_t revision, const hk_strings *identity,
+                           hk_hasher *out) {
+  hk_hashed_identity *last = &probes->last;
   hk_lock();
-  if (!probes->identity.count || probes->identity.failed ||
-      !hk_strings_equal(&probes->identity, identity)) {
-    hk_strings_free(&probes->identity);
-    hk_strings_add_all(&probes->identity, identity);
-    probes->identity_digest = hk_digest_strings(identity);
+  if (last->lines.count && !last->lines.failed && last->revision == revision &&
+      hk_strings_equal(&last->lines, identity)) {
+    memcpy(out, last->hasher, sizeof *out);
+  } else {
+    hk_hasher_begin(out);
+    hk_hasher_number(out, revision);
+    hk_hasher_strings(out, hk_strings_view(identity), identity->count);
+    hk_strings_free(&last->lines);
+    hk_strings_add_all(&last->lines, identity);
+    last->revision = revision;
+    memcpy(last->hasher, out, sizeof *out);
   }
-  hk_digest digest = probes->identity_digest;
   hk_unlock();
-  return digest;
 }
 
 void hk_probe_results_init(hk_probe_results *probes, bool persistent, hk_notes notes,
@@ -232,6 +238,6 @@ void hk_probe_results_init(hk_probe_results *probes, bool persistent, hk_notes n
 void hk_probe_results_clear(hk_probe_results *probes) {
   hk_lock();
   hk_table_clear(&probes->answers, free_answer);
-  hk_strings_free(&probes->identity);
+  hk_strings_free(&probes->last.lines);
   hk_unlock();
 }

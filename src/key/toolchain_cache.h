@@ -18,19 +18,26 @@ typedef struct hk_notes {
 /* The name includes the host's, because stamps differ between machines that share a directory. */
 hk_digest hk_note_name(const hk_digest *question);
 
+typedef struct hk_hashed_identity {
+  uint64_t revision;
+  hk_strings lines;
+  unsigned char hasher[sizeof(hk_hasher)]; /* as bytes, which need no alignment */
+} hk_hashed_identity;
+
 typedef struct hk_probe_results {
   hk_toolchain_cache toolchains; /* what backends are given */
   hk_table answers;              /* by the digest of their question; guarded by the lock */
   hk_notes notes;
-  hk_files *files;     /* the cache's file digests, and its counters */
-  hk_strings identity; /* the latest that was digested; guarded by the lock */
-  hk_digest identity_digest;
+  hk_files *files;         /* the cache's file digests, and its counters */
+  hk_hashed_identity last; /* guarded by the lock */
 } hk_probe_results;
 
 void hk_probe_results_init(hk_probe_results *probes, bool persistent, hk_notes notes,
                            hk_files *files);
 void hk_probe_results_clear(hk_probe_results *probes);
-/* The digest of a toolchain's identity. It is seldom computed, as most keys share one identity. */
-hk_digest hk_probe_results_digest(hk_probe_results *probes, const hk_strings *identity);
+/* Begins `out` with the revision and a toolchain's identity. Most keys begin as the last one did,
+ * and then nothing is hashed. */
+void hk_probe_results_hash(hk_probe_results *probes, uint64_t revision, const hk_strings *identity,
+                           hk_hasher *out);
 
 #endif
