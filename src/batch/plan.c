@@ -19,7 +19,7 @@
 /* Planning costs a short step several percent. So once the plans for like steps have mostly found
  * no graph this often, only one step in SPARSE_PLANS gets a plan. */
 #define FRUITLESS_PLANS 256
-#define SPARSE_PLANS 31
+#define SPARSE_PLANS 127
 
 /* ---- Describing the launches ---- */
 
@@ -186,16 +186,14 @@ static void plan_run(planner *p, size_t first) {
   hk_sightings *sightings = &p->cache->sightings;
   hk_piece whole = piece_of(p, first, p->end);
   hk_sighting *sighting = hk_sightings_note(sightings, &whole);
-  /* A lone launch does best with one graph, whatever has changed. */
-  hk_change change = sighting && p->batch_count > 1
-                         ? hk_sighting_sample(sighting, p->plan->launches + first, whole.count)
-                         : HK_CHANGE_LITTLE;
+  hk_change change = sighting ? hk_sighting_sample(sighting, p->plan->launches + first, whole.count)
+                              : HK_CHANGE_LITTLE;
   bool is_resized = change == HK_CHANGE_SIZES, is_short = whole.count < SHORTEST_RESIZED_RUN;
   bool may_be_whole = change == HK_CHANGE_LITTLE ||
                       (!is_resized && whole.count <= SHORTEST_PIECE + 1) ||
                       (whole.count > 1 && follows_at_once(p));
   hk_sighting seen = sighting ? *sighting : (hk_sighting){0};
-  if (is_resized && is_short && take_with_sizes(p, whole))
+  if (is_resized && is_short && p->batch_count > 1 && take_with_sizes(p, whole))
     return;
   p->run_has_recurred = seen.count > 1;
   if ((may_be_whole && take(p, &whole, &seen)) || (is_resized && is_short))

@@ -13,6 +13,7 @@ typedef struct submit {
   void *stream;
   hk_batch_launch *next;
   size_t launched;
+  bool is_planned;
   hk_status status;
 } submit;
 
@@ -29,18 +30,40 @@ static hk_status launch_one(hk_batch_launch *launch, void *stream) {
   return hk_site_launch(launch->kernel, &config, args + launch->kernel->def->bound);
 }
 
+static HK_COLD void name_failed_launch(size_t launched, size_t count) {
+  hk_error_prefix("launch %zu of %zu in the batch failed (%zu launched before it, %zu dropped "
+                  "after it)",
+                  launched + 1, count, launched, count - launched - 1);
+}
+
 static hk_status launch_until(submit *s, size_t end) {
   for (; s->launched < end; s->launched++, s->next = hk_batch_launch_next(s->next)) {
     hk_status status = launch_one(s->next, s->stream);
     if (status) {
-      size_t count = s->batch->count;
-      hk_error_prefix("launch %zu of %zu in the batch failed (%zu launched before it, %zu dropped "
-                      "after it)",
-                      s->launched + 1, count, s->launched, count - s->launched - 1);
+      name_failed_launch(s->launched, s->batch->count);
       return status;
     }
   }
   return HK_OK;
+}
+
+/* A lone direct launch has nothing to pay for the batch with. On a device it calls nothing back if
+ * its code is loaded, and so needs no guard. False if this has done nothing. */
+static inline bool launch_lone(hk_batch *batch, void *stream, hk_status *out) {
+  enum { MOST_ARGUMENTS = 32 };
+  hk_batch_launch *launch = hk_batch_first(batch);
+  if (launch->has_extras || launch->count > MOST_ARGUMENTS)
+    return false;
+  hk_launch_config config;
+  void *args[MOST_ARGUMENTS + 1];
+  hk_batch_launch_config(launch, stream, &config);
+  hk_batch_launch_args(launch, args);
+  if (!hk_launch_if_loaded(launch->kernel, &config, args, out))
+    return false;
+  if (*out)
+    name_failed_launch(0, 1);
+  hk_batch_empty(batch);
+  return true;
 }
 
 /* ---- Through graphs ---- */
@@ -121,14 +144,10 @@ static HK_NOINLINE hk_status launch_by_plan(submit *s) {
 
 static void launch_all(void *argument) {
   submit *s = argument;
-  const hk_target *target = s->batch->launches.target;
-  const hk_observer *observer = &target->cache->observer;
   size_t count = s->batch->count;
-  /* The profiler takes a lone launch for a direct one, and cannot time it in a graph. */
-  hk_tally_is_batched = observer->is_profiling && count > 1;
-  bool is_planned = count > observer->times_device && target->backend->graphs &&
-                    hk_plan_is_due(&s->batch->plan, s->next, count);
-  s->status = is_planned ? launch_by_plan(s) : launch_until(s, count);
+  /* The profiler takes a lone launch for a direct one. */
+  hk_tally_is_batched = s->batch->launches.target->cache->observer.is_profiling && count > 1;
+  s->status = s->is_planned ? launch_by_plan(s) : launch_until(s, count);
 }
 
 /* Also runs if a host kernel leaves by longjmp or an exception. */
@@ -146,7 +165,16 @@ hk_status hk_batch_submit(hk_batch *batch, void *stream) {
     return hk_fail(HK_ERROR_INVALID,
                    "hk_batch_submit: the batch is being submitted already; use another");
   batch->accepts = 0;
-  submit s = {.batch = batch, .stream = stream, .next = hk_batch_first(batch)};
+  const hk_target *target = batch->launches.target;
+  hk_batch_launch *first = hk_batch_first(batch);
+  bool has_graphs = target->backend->graphs;
+  /* A launch in a graph cannot be timed, and a lone one has little to lose by being direct. */
+  bool is_planned = has_graphs && batch->count > target->cache->observer.times_device &&
+                    hk_plan_is_due(&batch->plan, first, batch->count);
+  hk_status status;
+  if (has_graphs && !is_planned && batch->count == 1 && launch_lone(batch, stream, &status))
+    return status;
+  submit s = {.batch = batch, .stream = stream, .next = first, .is_planned = is_planned};
   hk_guard_call(launch_all, end_submit, &s);
   end_submit(&s);
   return s.status;

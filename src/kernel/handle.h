@@ -104,6 +104,10 @@ typedef hk_status hk_recorder_fn(hk_kernel *kernel, const hk_launch_config *conf
 
 /* Call it before the first batch is handed to the program. */
 void hk_launch_set_recorder(hk_recorder_fn *record);
+/* Launches with a plain config that has been checked, and gives the status in `out`. It returns
+ * false instead for a closure, under the profiler, and if the code might have to be loaded. */
+bool hk_launch_if_loaded(hk_kernel *kernel, const hk_launch_config *config, void *const *args,
+                         hk_status *out);
 
 /* ---- events.c: telling a cache's observer of a miss ---- */
 

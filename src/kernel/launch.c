@@ -208,6 +208,21 @@ HK_LAUNCHER hk_status hk_site_launch(hk_kernel *kernel, const hk_launch_config *
   return launch_plain(kernel, config, args);
 }
 
+HK_LAUNCHER bool hk_launch_if_loaded(hk_kernel *kernel, const hk_launch_config *config,
+                                     void *const *args, hk_status *out) {
+  hk_in_use_slot *slot = hk_local.slot;
+  if (!hk_in_use_is_free(slot))
+    return false;
+  const hk_function *function;
+  HK_IN_USE_MARK(slot);
+  if (!protect_warm(kernel->cell, slot, &function))
+    return false;
+  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `current` is never 0 */
+  *out = function->launch(function, config, args);
+  hk_in_use_set(slot, NULL);
+  return true;
+}
+
 static HK_COLD hk_status fail_missing_argument(const hk_kernel *kernel, size_t index) {
   hk_error_set(HK_ERROR_INVALID, "argument %zu of %u is missing; args[%zu] must point at its value",
                index + 1, kernel->arity, index);

@@ -144,12 +144,20 @@ static void nodes_get_shared_memory_and_blocks_as_launches_do(void **state) {
 static void a_lone_launch_keeps_one_graph_while_it_follows_itself(void **state) {
   USE_FIXTURE;
   stage s = set_stage(f);
-  for (uint32_t step = 0; step < 20; step++) {
-    s.config.grid[0] = 1 + step % 4;
+  for (int step = 0; step < 20; step++) {
+    s.shift = step % 2;
     submit(&s, 1, 1);
   }
   assert_graphs(1, 19, 18);
-  assert_stored(&s, 0, 1, 42);
+  assert_stored(&s, 0, 2, 42);
+  for (s.shift = 0; s.shift < 1000; s.shift++) {
+    s.config.grid[0] = 2 + s.shift % 4;
+    assert_ok(record(&s, 0, 1));
+    assert_ok(hk_batch_submit(s.batch, NULL));
+  }
+  assert_graphs(1, 19, 18);
+  assert_stored(&s, 0, 1000, 42);
+  s.shift = 0;
   for (int step = 0; step < 10; step++) {
     submit(&s, STEP, 1);
     uint64_t replays = STAT(GRAPH_REPLAYS);
