@@ -16,8 +16,8 @@ PYTHON_ABI := $(firstword $(PYTHON_FACTS))
 PYTHON_INCLUDE := $(wordlist 2,$(words $(PYTHON_FACTS)),$(PYTHON_FACTS))
 
 PYTHON_EXTENSION := $(PYTHON_PACKAGE)/_core.$(PYTHON_ABI).so
-PYTHON_OBJECTS := $(patsubst src/python/%.c,$(BUILD)/obj/$(PYTHON_ABI)/%.o,$(wildcard src/python/*.c))
-PYTHON_MODULES := $(patsubst src/%,$(BUILD)/%,$(wildcard $(addprefix src/python/hkcache/,*.py *.pyi py.typed)))
+PYTHON_OBJECTS := $(patsubst src/python/%.c,$(BUILD)/obj/$(PYTHON_ABI)/%.o,$(wildcard src/python/*.c src/python/triton/*.c))
+PYTHON_MODULES := $(patsubst src/%,$(BUILD)/%,$(wildcard $(addprefix src/python/hkcache/,*.py triton/*.py *.pyi py.typed)))
 PYTHON_PROBES := $(addprefix $(PYTHON_PACKAGE)/lib/hkcache/,$(PROBE_NAMES))
 PYTHON_FILES := $(PYTHON_EXTENSION) $(PYTHON_MODULES) $(PYTHON_PACKAGE)/bin/hkcache $(PYTHON_PROBES)
 

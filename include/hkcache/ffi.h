@@ -8,6 +8,7 @@
 #define HKCACHE_FFI_H
 
 #include <hkcache/batch.h>
+#include <hkcache/blob.h>
 #include <hkcache/cuda.h>
 #include <hkcache/hk.h>
 #include <hkcache/observe.h>
@@ -43,6 +44,8 @@ HK_API hk_status hk_ffi_kernel_cast(hk_kernel *kernel, const hk_param *params, s
 HK_API hk_status hk_ffi_cache_create(const char *const *settings, hk_cache **out,
                                      hk_error **out_error);
 HK_API hk_status hk_ffi_cache_refresh(hk_cache *cache, hk_error **out_error);
+HK_API hk_status hk_ffi_blob_get(hk_cache *cache, const hk_blob_request *request, void **out_bytes,
+                                 size_t *out_size, hk_error **out_error);
 HK_API hk_status hk_ffi_target_open(hk_cache *cache, const char *spec, hk_target **out,
                                     hk_error **out_error);
 HK_API hk_status hk_ffi_options_intern(const char *const *flags, size_t count,

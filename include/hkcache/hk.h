@@ -358,6 +358,10 @@ typedef struct hk_source {
    * program. Otherwise all generators with this version share their output, so change the version
    * whenever the output may change. */
   const char *generator_version;
+
+  /* If not 0, `data` is a cubin that another cache keeps, and there are no `links`. It is loaded
+   * but not stored, and so counts as no compile. */
+  uint64_t is_only_loaded;
 } hk_source;
 
 /* Creates a definition for each of `count` entry points of a source, and writes them to the array

@@ -224,20 +224,42 @@ static hk_status find_or_obtain_may_unlock(hk_artifacts *artifacts, hk_keyed_req
   return status;
 }
 
+static hk_status enter(hk_artifacts *artifacts, uint64_t *out_refreshes) {
+  hk_lock();
+  bool closed = artifacts->closed;
+  artifacts->users += !closed;
+  *out_refreshes = artifacts->refreshes;
+  hk_unlock();
+  return closed ? hk_fail(HK_ERROR_STALE, "the cache was destroyed; create another") : HK_OK;
+}
+
+hk_status hk_artifacts_obtain_own(hk_artifacts *artifacts, const hk_job *job, bool rebuild,
+                                  hk_build *out) {
+  hk_status status = enter(artifacts, &(uint64_t){0});
+  if (status)
+    return status;
+  hk_keyed_request keyed;
+  hk_origin origin;
+  status = hk_keyed_make(&artifacts->tiers.probes, &artifacts->tiers.files, job, &keyed);
+  if (!status)
+    status = hk_tiers_obtain(&artifacts->tiers, &keyed, rebuild, out, &origin);
+  hk_lock();
+  leave_and_unlock(artifacts);
+  hk_keyed_free(&keyed);
+  return status;
+}
+
 hk_status hk_artifacts_get(hk_artifacts *artifacts, const hk_job *job, hk_artifact *rejected,
                            hk_artifact **out) {
   HK_ASSERT_UNLOCKED();
   *out = NULL;
-  hk_lock();
-  bool closed = artifacts->closed;
-  artifacts->users += !closed;
-  uint64_t refreshes = artifacts->refreshes;
-  hk_unlock();
-  if (closed)
-    return hk_fail(HK_ERROR_STALE, "the cache was destroyed; create another");
+  uint64_t refreshes;
+  hk_status status = enter(artifacts, &refreshes);
+  if (status)
+    return status;
 
   hk_keyed_request keyed;
-  hk_status status = hk_keyed_make(&artifacts->tiers.probes, &artifacts->tiers.files, job, &keyed);
+  status = hk_keyed_make(&artifacts->tiers.probes, &artifacts->tiers.files, job, &keyed);
   hk_digest key = key_of(&keyed, refreshes);
   hk_lock();
   if (!status)

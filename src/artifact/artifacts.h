@@ -44,6 +44,11 @@ void hk_artifacts_close(hk_artifacts *artifacts);
 hk_status hk_artifacts_get(hk_artifacts *artifacts, const hk_job *job, hk_artifact *rejected,
                            hk_artifact **out);
 
+/* Gives a build from the tiers, and keeps nothing in memory. The caller frees `out` even on
+ * failure. */
+hk_status hk_artifacts_obtain_own(hk_artifacts *artifacts, const hk_job *job, bool rebuild,
+                                  hk_build *out);
+
 hk_artifact *hk_artifact_retain(hk_artifact *artifact);
 void hk_artifact_release(hk_artifact *artifact);
 /* Takes the artifact out of the table, so that nobody else finds it. The caller holds a reference.

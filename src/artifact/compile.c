@@ -40,7 +40,7 @@ static hk_status call_backend(const hk_keyed_request *keyed, const hk_request *r
   return out->names.failed ? hk_fail_memory() : HK_OK;
 }
 
-static hk_status run_compiler(hk_tiers *tiers, const hk_keyed_request *keyed, hk_build *out) {
+hk_status hk_tiers_run_backend(hk_tiers *tiers, const hk_keyed_request *keyed, hk_build *out) {
   hk_stopwatch watch = hk_work_begin(HK_WORK_COMPILE);
   hk_request request = keyed->request;
   request.inputs = &keyed->inputs;
@@ -76,7 +76,7 @@ static hk_status begin_compile(hk_tiers *tiers, const hk_keyed_request *keyed) {
 
 hk_status hk_tiers_compile(hk_tiers *tiers, const hk_keyed_request *keyed, hk_build *out) {
   hk_status status = begin_compile(tiers, keyed);
-  return status ? status : run_compiler(tiers, keyed, out);
+  return status ? status : hk_tiers_run_backend(tiers, keyed, out);
 }
 
 static bool has_same_kernels(const hk_backend *backend, const hk_text *a, const hk_text *b) {
@@ -135,7 +135,7 @@ hk_status hk_tiers_compile_and_confirm(hk_tiers *tiers, hk_keyed_request *keyed,
   hk_status status = begin_compile(tiers, keyed), unconfirmed = HK_OK;
   for (bool is_first = true; !status; is_first = false) {
     int64_t started = hk_stamp_clock(), wait = 0;
-    if (!(status = run_compiler(tiers, keyed, out)))
+    if (!(status = hk_tiers_run_backend(tiers, keyed, out)))
       unconfirmed = hk_keyed_confirm(&tiers->probes, &tiers->files, keyed, out,
                                      find_path_use(keyed, out, stores), started, &wait);
     if (!stores || !wait || !is_first)

@@ -197,7 +197,7 @@ static hk_status fetch_or_claim(search *s, bool rebuild, hk_claim **out) {
     hk_worker_report_fetch(fetch(s, false));
     status = s->found ? HK_OK : hk_worker_begin_turn();
   }
-  if (!status && !s->found && operations->claim)
+  if (!status && !s->found && operations->claim && !s->keyed->job.only_reads)
     *out =
         HK_UNLOCKED(operations)->claim(s->store, &s->key, rebuild ? find_rejected : fetch_again, s);
   return status;
@@ -264,6 +264,10 @@ static hk_status obtain_from(hk_tiers *tiers, hk_store *store, hk_keyed_request 
     store = store->next;
   if (!store && !rebuild && fetch_for_wanted(tiers, false, keyed, out))
     return HK_OK;
+  if (!store && keyed->job.only_reads) {
+    *out_origin = HK_ORIGIN_UNSURE; /* so that nothing is written */
+    return HK_OK;
+  }
   if (!store)
     return compile_in_turn(tiers, keyed, out, out_origin);
   search s = {tiers, store, keyed, out, keyed->key, false};
@@ -277,6 +281,10 @@ static hk_status obtain_from(hk_tiers *tiers, hk_store *store, hk_keyed_request 
 
 static hk_status obtain(hk_tiers *tiers, hk_keyed_request *keyed, bool rebuild, hk_build *out,
                         hk_origin *out_origin) {
+  if (keyed->job.snapshot->is_only_loaded) {
+    *out_origin = HK_ORIGIN_COMPILER;
+    return hk_tiers_run_backend(tiers, keyed, out);
+  }
   if (!hk_keyed_has_compiler(keyed))
     return hk_tiers_obtain_without_compiler(tiers, keyed, rebuild, out, out_origin);
   if (hk_keyed_untracked(keyed))

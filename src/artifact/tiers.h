@@ -47,6 +47,8 @@ hk_status hk_tiers_compile(hk_tiers *tiers, const hk_keyed_request *keyed, hk_bu
 /* The same, and then confirms that the compiler read the inputs that the key describes. */
 hk_status hk_tiers_compile_and_confirm(hk_tiers *tiers, hk_keyed_request *keyed, hk_build *out,
                                        hk_origin *out_origin);
+/* Runs the backend's compile, and neither counts nor explains it. */
+hk_status hk_tiers_run_backend(hk_tiers *tiers, const hk_keyed_request *keyed, hk_build *out);
 
 /* bundle_match.c: hk_tiers_obtain on a machine that has no compiler. */
 hk_status hk_tiers_obtain_without_compiler(hk_tiers *tiers, hk_keyed_request *keyed, bool rebuild,

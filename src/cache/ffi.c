@@ -46,6 +46,8 @@ hk_status hk_ffi_cursor_finish(hk_cursor *cursor, hk_define_fn *define, void *us
 /* clang-format off */
 TWIN(cache_create, (const char *const *settings, hk_cache **out), (settings, out))
 TWIN(cache_refresh, (hk_cache *cache), (cache))
+TWIN(blob_get, (hk_cache *cache, const hk_blob_request *request, void **out_bytes, size_t *out_size),
+     (cache, request, out_bytes, out_size))
 TWIN(target_open, (hk_cache *cache, const char *spec, hk_target **out), (cache, spec, out))
 TWIN(options_intern, (const char *const *flags, size_t count, const hk_options **out),
      (flags, count, out))

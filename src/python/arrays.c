@@ -38,8 +38,7 @@ bool hkpy_arrays_init(void) {
 
 /* ---- Choosing the means ---- */
 
-/* NULL unless the capsule offers version 1 with views. The table lasts as long as the process. */
-static const dl_exchange *exchange_in(PyObject *capsule) {
+const dl_exchange *hkpy_exchange_in(PyObject *capsule) {
   static const char name[] = "dlpack_exchange_api";
   const dl_exchange *api =
       PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
@@ -55,9 +54,9 @@ static HKPY_COLD bool classify(PyObject *value, reader set[READER_WAYS]) {
   bool ok = answer &&
             PyArg_ParseTuple(answer, "iOOp", &found.means, &found.function, &capsule, &is_torch);
   if (ok) {
-    if ((found.exchange = exchange_in(capsule)))
+    if ((found.exchange = hkpy_exchange_in(capsule)))
       found.means = BY_EXCHANGE;
-    if (found.exchange && is_torch)
+    if (is_torch)
       found.torch_handle = hkpy_torch_find_handle(value);
     found.type = (PyTypeObject *)Py_NewRef((PyObject *)Py_TYPE(value));
   }
@@ -82,6 +81,14 @@ static inline const reader *reader_of(PyObject *value) {
       return &set[1];
   } while (classify(value, set));
   return NULL;
+}
+
+bool hkpy_torch_read_any(PyObject *value, hkpy_torch_tensor *out) {
+  const reader *how = reader_of(value);
+  if (HKPY_UNLIKELY(!how))
+    PyErr_Clear();
+  return how && how->torch_handle &&
+         hkpy_torch_read_on_cuda((char *)value + how->torch_handle, out);
 }
 
 /* ---- Elements ---- */

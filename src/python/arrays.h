@@ -54,6 +54,8 @@ typedef struct hkpy_survey {
 } hkpy_survey;
 
 bool hkpy_arrays_init(void);
+/* NULL unless the capsule offers version 1 with views. The table lasts as long as the process. */
+const dl_exchange *hkpy_exchange_in(PyObject *capsule);
 /* Fills `out`, also after a failure. If `out->has_buffer`, the caller releases the buffer. */
 bool hkpy_argument_read(PyObject *value, hkpy_survey *survey, hkpy_argument *out);
 

@@ -20,6 +20,9 @@ struct hkpy_batch {
   hkpy_streams streams;
   references kept;
   const hkpy_kernel *last_kernel; /* it is among the kept */
+  /* NULL, or a list of what comes before `batch`: deferred calls, and a Batch for the launches
+   * before each. */
+  PyObject *earlier;
 };
 
 static bool reserve(references *list, size_t more) {
@@ -52,6 +55,7 @@ static bool check_idle(const hkpy_batch *self) {
 static void forget_launches(hkpy_batch *self) {
   self->is_busy = true;
   drop_from(&self->kept, 0);
+  Py_CLEAR(self->earlier);
   self->launches = self->lane = 0;
   self->streams = (hkpy_streams){0};
   self->last_kernel = NULL;
@@ -68,7 +72,7 @@ hkpy_target *hkpy_batch_target(const hkpy_batch *batch) {
 static bool begin(hkpy_batch *self, const hkpy_record *record) {
   hk_target *target = record->target->target;
   const hkpy_target *own = hkpy_batch_target(self);
-  if (own && (self->launches || own->target != target)) {
+  if (own && ((self->launches && self->batch) || own->target != target)) {
     PyErr_Format(PyExc_ValueError, "kernel '%U' runs on %s, but the batch is for %s",
                  record->kernel->name, hk_target_name(target), hk_target_name(own->target));
     return false;
@@ -88,7 +92,8 @@ static bool begin(hkpy_batch *self, const hkpy_record *record) {
 /* A memoryview also keeps a buffer such as a bytearray from being resized. */
 static inline bool keep_arguments(references *kept, const hkpy_record *record) {
   for (Py_ssize_t i = 0; i < record->count; i++) {
-    const hkpy_argument *argument = &record->arguments[i];
+    static const hkpy_argument tensor = {.form = HKPY_ARRAY};
+    const hkpy_argument *argument = record->arguments ? &record->arguments[i] : &tensor;
     PyObject *value = record->args[i];
     if (argument->form == HKPY_INTEGER || argument->form == HKPY_REAL)
       continue;
@@ -124,18 +129,57 @@ bool hkpy_batch_record(hkpy_batch *batch, const hkpy_record *record) {
   return true;
 }
 
+/* Moves the hk_batch to a Batch of its own among the earlier parts. Its objects stay here. */
+static bool end_part(hkpy_batch *self) {
+  hkpy_batch *part = (hkpy_batch *)hkpy_batch_type.tp_alloc(&hkpy_batch_type, 0);
+  bool ok = part && PyList_Append(self->earlier, (PyObject *)part) == 0;
+  if (ok) {
+    part->target = self->target;
+    part->batch = self->batch;
+    part->launches = 1;
+    self->batch = NULL;
+    self->made_for = NULL;
+  }
+  Py_XDECREF(part);
+  return ok;
+}
+
+bool hkpy_batch_defer(hkpy_batch *batch, hkpy_target *target, const hkpy_streams *streams,
+                      PyObject *call) {
+  const hkpy_target *own = hkpy_batch_target(batch);
+  if (own && own->target != target->target)
+    return PyErr_Format(PyExc_ValueError, "the kernel runs on %s, but the batch is for %s",
+                        hk_target_name(target->target), hk_target_name(own->target));
+  if (!check_idle(batch) || (!batch->earlier && !(batch->earlier = PyList_New(0))))
+    return false;
+  if (!batch->launches) { /* it may have been made for another target */
+    hk_batch_destroy(batch->batch);
+    batch->batch = NULL;
+    batch->made_for = NULL;
+  }
+  if ((batch->batch && !end_part(batch)) || PyList_Append(batch->earlier, call) < 0)
+    return false;
+  batch->target = target;
+  batch->launches++;
+  hkpy_streams_merge(&batch->streams, streams);
+  return true;
+}
+
 static PyObject *add(hkpy_batch *self, PyObject *const *args, Py_ssize_t count,
                      PyObject *keywords) {
   if (HKPY_LIKELY(count && Py_IS_TYPE(args[0], &hkpy_launch_type))) {
     const hkpy_launch *launch = (hkpy_launch *)args[0];
     return hkpy_call(launch->kernel, launch, self, args + 1, count - 1, keywords);
   }
+  if (count && Py_IS_TYPE(args[0], &hkpy_triton_launch_type))
+    return hkpy_triton_record(args[0], self, args + 1, count - 1, keywords);
   if (count && PyObject_TypeCheck(args[0], &hkpy_kernel_type))
     return hkpy_call((hkpy_kernel *)args[0], NULL, self, args + 1, count - 1, keywords);
-  return PyErr_Format(PyExc_TypeError,
-                      "add() takes kernel[grid, block] or a host kernel first, and then its "
-                      "arguments; it got %s",
-                      count ? Py_TYPE(args[0])->tp_name : "nothing");
+  return PyErr_Format(
+      PyExc_TypeError,
+      "add() takes kernel[grid, block], a host kernel or a cached Triton kernel[grid] "
+      "first, and then its arguments; it got %s",
+      count ? Py_TYPE(args[0])->tp_name : "nothing");
 }
 
 static PyObject *lane(hkpy_batch *self, PyObject *value) {
@@ -169,6 +213,28 @@ static bool choose_stream(const hkpy_batch *self, PyObject *given, void **out) {
   return true;
 }
 
+static HKPY_COLD bool submit_earlier(hkpy_batch *self, void *stream) {
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->earlier); i++) {
+    PyObject *result = PyObject_CallMethod(PyList_GET_ITEM(self->earlier, i), "submit", "N",
+                                           PyLong_FromVoidPtr(stream));
+    Py_XDECREF(result);
+    if (!result) {
+      hk_batch_destroy(self->batch);
+      self->batch = NULL;
+      self->made_for = NULL;
+      return false;
+    }
+  }
+  return true;
+}
+
+static PyObject *submit_rest(hkpy_batch *self, void *stream) {
+  PyThreadState *thread = PyEval_SaveThread();
+  hk_status status = self->batch ? hk_batch_submit(self->batch, stream) : HK_OK;
+  PyEval_RestoreThread(thread);
+  return status ? hkpy_target_raise(self->target, status) : Py_NewRef(Py_None);
+}
+
 static PyObject *submit(hkpy_batch *self, PyObject *args, PyObject *keywords) {
   PyObject *given = Py_None;
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O:submit", (char *[]){"stream", NULL},
@@ -183,10 +249,8 @@ static PyObject *submit(hkpy_batch *self, PyObject *args, PyObject *keywords) {
     self->is_busy = false;
     return NULL;
   }
-  PyThreadState *thread = PyEval_SaveThread();
-  hk_status status = hk_batch_submit(self->batch, stream);
-  PyEval_RestoreThread(thread);
-  PyObject *result = status ? hkpy_target_raise(self->target, status) : Py_NewRef(Py_None);
+  PyObject *result =
+      !self->earlier || submit_earlier(self, stream) ? submit_rest(self, stream) : NULL;
   if (self->target->place == HKPY_CUDA && hkpy_stream_is_capturing(stream))
     for (size_t i = 0; i < self->kept.count; i++)
       if (PyObject_TypeCheck(self->kept.items[i], &hkpy_kernel_type))
@@ -228,6 +292,7 @@ static PyObject *batch_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 static int batch_traverse(hkpy_batch *self, visitproc visit, void *arg) {
   for (size_t i = 0; i < self->kept.count; i++)
     Py_VISIT(self->kept.items[i]);
+  Py_VISIT(self->earlier);
   return 0;
 }
 
@@ -261,7 +326,7 @@ PyTypeObject hkpy_batch_type = {
         (PyMethodDef[]){
             {"add", HKPY_METHOD(add), METH_FASTCALL | METH_KEYWORDS,
              "add($self, launch, /, *args, target=None, shared=0, cluster=None, "
-             "cooperative=False, programmatic=False)\n--\n\n"
+             "cooperative=False, programmatic=False, **keywords)\n--\n\n"
              "Checks and records a launch, as in add(saxpy[grid, block], n, 2.0, x, y)."},
             {"lane", HKPY_METHOD(lane), METH_O,
              "lane($self, number, /)\n--\n\n"

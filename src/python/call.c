@@ -231,20 +231,12 @@ static inline bool launch_now(call *c, hk_kernel *handle) {
              !hkpy_streams_choose(&c->survey.streams, target, c->kernel->name, &c->config.stream)) {
     return false;
   }
-  hk_status status;
-  if (target->place == HKPY_CUDA) {
-    status = hkpy_streak_launch(target->target, handle, &c->config, c->values);
-  } else {
-    PyThreadState *thread = PyEval_SaveThread();
-    status = hk_launch(handle, c->has_sizes ? &c->config : NULL, c->values);
-    PyEval_RestoreThread(thread);
-  }
-  if (HKPY_UNLIKELY(status))
-    return hkpy_target_raise(target, status);
-  if (target->place == HKPY_CUDA && c->config.stream && !c->kernel->is_captured &&
-      hkpy_stream_is_capturing(c->config.stream))
-    hkpy_kernel_keep_for_graph(c->kernel);
-  return true;
+  if (target->place == HKPY_CUDA)
+    return hkpy_streak_launch(c->kernel, target, handle, &c->config, c->values);
+  PyThreadState *thread = PyEval_SaveThread();
+  hk_status status = hk_launch(handle, c->has_sizes ? &c->config : NULL, c->values);
+  PyEval_RestoreThread(thread);
+  return HKPY_LIKELY(!status) || hkpy_target_raise(target, status);
 }
 
 static HKPY_COLD bool refuse_count(const call *c, const hkpy_binding *binding) {

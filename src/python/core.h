@@ -90,6 +90,10 @@ HKPY_COLD PyObject *hkpy_target_raise(hkpy_target *target, hk_status status);
 
 extern PyMethodDef hkpy_driver_functions[];
 bool hkpy_stream_is_capturing(void *stream);
+/* Both give the number of a CUDA device, or one of these. They set no exception. */
+enum { HKPY_UNKNOWN_DEVICE = -1, HKPY_NO_DEVICE = -2 };
+int hkpy_device_of(uint64_t address);
+int hkpy_current_device(void);
 
 /* ---- source.c ---- */
 
@@ -104,5 +108,6 @@ extern PyTypeObject hkpy_source_type;
 /* ---- The other types and functions ---- */
 
 extern PyTypeObject hkpy_warmup_type;
+extern PyMethodDef hkpy_blob_functions[];
 
 #endif

@@ -113,12 +113,23 @@ typedef struct hkpy_record {
   hk_launch_config *config;
   void *const *values;
   PyObject *const *args;
-  const hkpy_argument *arguments;
+  const hkpy_argument *arguments; /* NULL if `args` are only the tensors */
   Py_ssize_t count;
   const hkpy_streams *streams;
 } hkpy_record;
 
 /* Records it, and keeps the kernel and the arrays until the batch is submitted. */
 bool hkpy_batch_record(hkpy_batch *batch, const hkpy_record *record);
+/* Adds a launch that cannot be recorded. The submit calls `call.submit(stream)` in its turn. */
+bool hkpy_batch_defer(hkpy_batch *batch, hkpy_target *target, const hkpy_streams *streams,
+                      PyObject *call);
+
+/* ---- triton/dispatcher.c ---- */
+
+extern PyTypeObject hkpy_triton_launch_type;
+bool hkpy_triton_init(PyObject *module);
+/* Batch.add for an object of that type. */
+PyObject *hkpy_triton_record(PyObject *launch, hkpy_batch *batch, PyObject *const *args,
+                             Py_ssize_t count, PyObject *keywords);
 
 #endif

@@ -57,6 +57,7 @@ static bool fill(PyObject *module) {
   return PyModule_AddFunctions(module, hkpy_target_functions) == 0 &&
          PyModule_AddFunctions(module, hkpy_driver_functions) == 0 &&
          PyModule_AddStringConstant(module, "version", hk_version_string()) == 0 &&
+         PyModule_AddFunctions(module, hkpy_blob_functions) == 0 && hkpy_triton_init(module) &&
          hkpy_arrays_init() && hkpy_exit_watch();
 }
 

@@ -23,9 +23,14 @@ static PyObject *source_new(PyTypeObject *type, PyObject *args, PyObject *keywor
   (void)keywords;
   hk_source source = {.struct_size = sizeof source};
   PyObject *header_tuple, *option_tuple;
-  if (!PyArg_ParseTuple(args, "O&O&O!O!", optional_bytes, &source.text, optional_bytes,
-                        &source.path, &PyTuple_Type, &header_tuple, &PyTuple_Type, &option_tuple))
+  Py_ssize_t cubin_bytes = 0;
+  if (!PyArg_ParseTuple(args, "O&O&O!O!|y#", optional_bytes, &source.text, optional_bytes,
+                        &source.path, &PyTuple_Type, &header_tuple, &PyTuple_Type, &option_tuple,
+                        &source.data, &cubin_bytes))
     return NULL;
+  source.size = (size_t)cubin_bytes;
+  source.is_only_loaded = source.data != NULL;
+  source.format = source.data ? HK_FORMAT_CUBIN : HK_FORMAT_SOURCE;
   source.header_count = (size_t)PyTuple_GET_SIZE(header_tuple) / 2;
   hk_part *parts = PyMem_Calloc(source.header_count + 1, sizeof *parts);
   if (!parts)

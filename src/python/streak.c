@@ -58,15 +58,19 @@ static hk_status launch_through(hk_batch *batch, hk_kernel *handle, const hk_lau
   return status;
 }
 
-hk_status hkpy_streak_launch(hk_target *target, hk_kernel *handle, const hk_launch_config *config,
-                             void *const *values) {
+bool hkpy_streak_launch(hkpy_kernel *kernel, hkpy_target *target, hk_kernel *handle,
+                        const hk_launch_config *config, void *const *values) {
   bool is_plain = !config->flags && !config->extension;
-  hk_batch *batch = goes_on(handle, config) && is_plain ? take_batch(target) : NULL;
+  hk_batch *batch = goes_on(handle, config) && is_plain ? take_batch(target->target) : NULL;
   PyThreadState *thread = PyEval_SaveThread();
   hk_status status =
       batch ? launch_through(batch, handle, config, values) : hk_launch(handle, config, values);
   PyEval_RestoreThread(thread);
   if (batch)
     through.is_busy = false;
-  return status;
+  if (HKPY_UNLIKELY(status))
+    return hkpy_target_raise(target, status);
+  if (config->stream && !kernel->is_captured && hkpy_stream_is_capturing(config->stream))
+    hkpy_kernel_keep_for_graph(kernel);
+  return true;
 }

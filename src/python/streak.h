@@ -7,10 +7,10 @@
 #ifndef HK_PYTHON_STREAK_H
 #define HK_PYTHON_STREAK_H
 
-#include "core.h"
+#include "kernel.h"
 
 /* Launches on a CUDA target. It drops the GIL, as a launch blocks if the device's queue is full. */
-hk_status hkpy_streak_launch(hk_target *target, hk_kernel *handle, const hk_launch_config *config,
-                             void *const *values);
+bool hkpy_streak_launch(hkpy_kernel *kernel, hkpy_target *target, hk_kernel *handle,
+                        const hk_launch_config *config, void *const *values);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct verdict {
   uint8_t place, element;
 } verdict;
 
-enum { DEVICE_TYPES = 2, DTYPES = 64 };
+enum { DEVICE_TYPES = 2, ON_CUDA = 1, DTYPES = HKPY_TORCH_DTYPES };
 static verdict verdicts[DEVICE_TYPES][DTYPES];
 
 static bool find(void *library, const char *name, void *out_function) {
@@ -89,6 +89,17 @@ bool hkpy_torch_read(void *handle, hkpy_argument *out) {
   out->element = known->element;
   out->device = device;
   return true;
+}
+
+/* An empty tensor has no address either, but is fit to launch. */
+bool hkpy_torch_read_on_cuda(void *handle, hkpy_torch_tensor *out) {
+  int32_t layout, device_type;
+  int64_t elements;
+  return !torch.layout(handle, &layout) && layout == strided_layout &&
+         !torch.device_type(handle, &device_type) && device_type == ON_CUDA &&
+         !torch.dtype(handle, &out->dtype) && (uint32_t)out->dtype < DTYPES &&
+         !torch.device_index(handle, &out->device) && !torch.data(handle, &out->address) &&
+         (out->address || (!torch.elements(handle, &elements) && !elements));
 }
 
 /* A complex tensor has to be asked whether it is conjugated. */

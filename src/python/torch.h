@@ -28,4 +28,18 @@ bool hkpy_torch_read(void *handle, hkpy_argument *out);
 /* Takes note of what DLPack said of that tensor. */
 void hkpy_torch_learn(void *handle, const hkpy_argument *view);
 
+/* ---- For Triton, which takes any strides and has its own names for types ---- */
+
+enum { HKPY_TORCH_DTYPES = 64 };
+
+typedef struct hkpy_torch_tensor {
+  void *address;
+  int32_t dtype, device; /* PyTorch's own numbers */
+} hkpy_torch_tensor;
+
+/* Both are false, with no exception, unless it is a dense tensor on a CUDA device. The first is in
+ * arrays.c, and takes any object. */
+bool hkpy_torch_read_any(PyObject *value, hkpy_torch_tensor *out);
+bool hkpy_torch_read_on_cuda(void *handle, hkpy_torch_tensor *out);
+
 #endif

@@ -53,6 +53,9 @@ static hk_status check_source(const hk_source *source) {
   if (source->generator_version && !*source->generator_version)
     return hk_fail(HK_ERROR_INVALID,
                    "the source's `generator_version` is empty; name one, or make it NULL");
+  if (source->is_only_loaded &&
+      (source->format != HK_FORMAT_CUBIN || !source->data || source->link_count))
+    return hk_fail(HK_ERROR_INVALID, "`is_only_loaded` is for a cubin in `data`, with no `links`");
   if (source->key_size > HK_MAX_METADATA_BYTES)
     return hk_fail(HK_ERROR_LIMIT,
                    "the key is larger than the limit of %d bytes; use a digest of it",
@@ -154,6 +157,7 @@ static void identify_generator(const hk_source *source, hk_snapshot *snapshot) {
 
 static hk_status copy_code(const hk_source *source, hk_snapshot *snapshot) {
   snapshot->format = (hk_code_format)source->format;
+  snapshot->is_only_loaded = source->is_only_loaded != 0;
   snapshot->generate = source->generate;
   snapshot->user = source->user;
   if (source->compiler && !(snapshot->compiler = strdup(source->compiler)))

@@ -14,6 +14,7 @@
 typedef struct hk_snapshot {
   hk_text text; /* as hk_request wants it; empty if a generator makes it */
   hk_code_format format;
+  bool is_only_loaded;
   hk_directives directives; /* of the text and the parts */
   uint64_t serial;          /* unique in the process */
   hk_digest digest;         /* of all that the caller gave that can change the code */

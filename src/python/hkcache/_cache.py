@@ -1,15 +1,23 @@
 """The calls that concern all kernels of the process."""
 
 import re
+from collections import Counter
 
 from . import _core
 from ._blocking import interruptibly
+
+triton_fallbacks: Counter[str] = Counter()
 
 
 def stats() -> dict[str, int]:
     """The counters, such as "compiles", "disk_hits" and "graph_replays"."""
     rows = re.findall(r"(?m)^hkcache_(\w+?)(?:_total)?(?:\{.*\})? (\d+)$", _core.metrics())
-    return {name: int(value) for name, value in rows}
+    launches, misses = _core.triton_counts()
+    return {name: int(value) for name, value in rows} | {
+        "triton_launches": launches,
+        "triton_misses": misses,
+        "triton_fallbacks": triton_fallbacks.total(),
+    }
 
 
 def notice() -> str:

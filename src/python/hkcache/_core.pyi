@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, final
 
 from typing_extensions import Buffer, Self, disjoint_base
@@ -34,6 +34,7 @@ class Source:
         path: bytes | None,
         headers: tuple[bytes, ...],
         options: tuple[bytes, ...],
+        cubin: bytes = ...,
         /,
     ) -> Self: ...
     def kernels(self, target: Target, /) -> list[str]: ...
@@ -70,7 +71,7 @@ class Batch:
     def __len__(self) -> int: ...
     def add(
         self,
-        launch: Launch | KernelBase,
+        launch: Launch | KernelBase | TritonLaunch,
         /,
         *args: Any,
         target: Target | str | None = None,
@@ -78,6 +79,7 @@ class Batch:
         cluster: _Sizes | None = None,
         cooperative: bool = False,
         programmatic: bool = False,
+        **keywords: Any,
     ) -> None: ...
     def lane(self, number: SupportsIndex, /) -> None: ...
     def join(self) -> None: ...
@@ -91,6 +93,30 @@ class Warmup:
     def check(self) -> None: ...
     def cancel(self) -> None: ...
 
+@final
+class TritonLaunch:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
+class TritonDispatcher:
+    def __new__(
+        cls,
+        owner: object,
+        refusal: str | None,
+        parameters: tuple[tuple[Any, ...], ...],
+        stages: tuple[tuple[Any, tuple[int, ...] | None], ...],
+        stable_types: tuple[type, ...],
+        constexpr_type: type,
+        /,
+    ) -> Self: ...
+    def with_grid(self, grid: Any, /) -> TritonLaunch: ...
+    def run(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def triton_use_streams(ask: Callable[[int], int], capsule: object, /) -> None: ...
+def triton_counts() -> tuple[int, int]: ...
+def get_blob(
+    tool: str, name: str, key: str, make: Callable[[], bytes] | None, replaces: bool, /
+) -> bytes | None: ...
 def create_cache(settings: tuple[bytes, ...], /) -> bool: ...
 def refresh() -> None: ...
 def trim(keep: int, /) -> int: ...
