@@ -127,8 +127,7 @@ static void a_forked_child_leaves_the_driver_alone(void **state) {
   while (progress.ready == 0)
     assert_ok(hk_warmup_wait(i.warmup, test_is_sanitized() ? -1 : 1, &progress));
 
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   if (child == 0)
     _exit(use_in_child(f, &i));
   int status;

@@ -182,8 +182,7 @@ static void the_threads_locale_is_kept(void **state) {
 }
 
 static void assert_child_answers(fixture *f, hk_status expected) {
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   if (child == 0)
     _exit(compile_for(f, "cuda,arch=sm_80", "") != expected);
   int status = -1;

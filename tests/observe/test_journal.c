@@ -146,8 +146,7 @@ static void a_killed_child_leaves_its_own_counts(void **state) {
   record(f);
   hk_def *def = define_idle(f, "forked");
   run_times(def, f->target, 3);
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   if (!child) {
     run_times(def, f->target, 40);
     raise(SIGKILL);
@@ -163,8 +162,7 @@ static void a_killed_child_leaves_its_own_counts(void **state) {
 
 /* Runs `body` in a child, which must succeed. */
 static pid_t in_child(void (*body)(crowd *), crowd *c) {
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   if (!child) {
     body(c);
     _exit(0);

@@ -8,10 +8,9 @@
 
 #include "support/support.h"
 
-/* Returns 0 in the child, where an assertion that fails prints and aborts. The child ends with
- * _exit: what the lost threads held would count as leaked. */
-static inline pid_t fork_at_once(void) {
-  pid_t pid = fork();
+/* Takes and returns the result of a fork. In the child, an assertion that fails then prints and
+ * aborts. The child ends with _exit: what the lost threads held would count as leaked. */
+static inline pid_t check_fork(pid_t pid) {
   require(pid >= 0);
   if (pid == 0) {
     setenv("CMOCKA_TEST_ABORT", "1", 1);
@@ -20,9 +19,12 @@ static inline pid_t fork_at_once(void) {
   return pid;
 }
 
+static inline pid_t fork_at_once(void) {
+  return check_fork(fork());
+}
+
 static inline pid_t fork_checked(void) {
-  prepare_to_fork();
-  return fork_at_once();
+  return check_fork(fork_when_quiet());
 }
 
 static inline void expect_success(pid_t pid) {

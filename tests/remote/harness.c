@@ -194,8 +194,7 @@ void check_afresh(const char *file, int line, bool compiles, fixture *f, int val
 
 pid_t fork_child(void) {
   fflush(NULL);
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   require(child >= 0);
   if (!child && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || setenv("CMOCKA_TEST_ABORT", "1", 1) != 0))
     abort();

@@ -114,8 +114,7 @@ tally tally_of(const char *path) {
 }
 
 pid_t start_child(test_store *s, int index, bool (*body)(test_store *s, int index)) {
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   require(child >= 0);
   if (child == 0) {
     /* A test that fails must leave no child behind. */

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include <cmocka.h>
 
@@ -137,9 +138,9 @@ static inline uint64_t next_random(uint64_t *seed) {
 /* Runs body(index, shared) on `count` threads that start together, and waits for them. */
 void run_threads(int count, void (*body)(int index, void *shared), void *shared);
 
-/* Call this before a fork beside other threads. The sanitizers of gcc 12 and clang 14 have no fork
+/* Use this to fork beside other threads. The sanitizers of gcc 12 and clang 14 have no fork
  * handlers, so a child hangs if a thread held the lock of their allocator, as one that starts or
- * ends may do. Under a sanitizer this waits until the other threads sleep. */
-void prepare_to_fork(void);
+ * ends may do. Under a sanitizer this first waits until the other threads sleep. */
+pid_t fork_when_quiet(void);
 
 #endif

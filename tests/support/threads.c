@@ -61,10 +61,11 @@ static bool is_another_thread_awake(void) {
   return found;
 }
 
-void prepare_to_fork(void) {
+pid_t fork_when_quiet(void) {
   for (int pauses = 0; test_is_sanitized() && is_another_thread_awake(); pauses++) {
     if (pauses == 60000)
       test_stop(__FILE__, __LINE__, "another thread has been busy for a minute");
     usleep(1000);
   }
+  return fork();
 }

@@ -34,8 +34,7 @@ static void assert_exits_cleanly(fixture *f, void (*body)(void)) {
   in_child = f;
   wanted = define(f, one_text, "value", HK_PARAM(int *));
   fflush(NULL);
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   if (child == 0) {
     alarm(60);
     body();

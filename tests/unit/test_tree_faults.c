@@ -77,8 +77,7 @@ static void a_child_forgets_what_other_threads_were_doing(void **state) {
   require(pthread_create(&thread, NULL, walk_slowly, slow) == 0);
   sem_wait(&defining);
   busy->busy = 1; /* as in the middle of a step */
-  prepare_to_fork();
-  pid_t child = fork();
+  pid_t child = fork_when_quiet();
   if (child == 0)
     _exit(check_child(tree, own, def));
   busy->busy = 0;
