@@ -21,15 +21,16 @@ if [[ ${flags[*]} == *HK_WITH_CUDA=0* ]]; then
   echo 'No CUDA toolkit: clang-tidy leaves out the CUDA code.'
   left_out='cuda'
 fi
-flags+=(-isystem "$(make show-PYTHON_INCLUDE)")
+flags+=(-isystem "$(make show-PYTHON_INCLUDE)" -Itests -Ibench -Wall -Wextra
+  -Xclang -analyzer-config -Xclang "max-nodes=${TIDY_NODES:-225000}")
+# tidy PATTERN STANDARD FILES_PER_RUN: clang-tidy takes as long to start as to check a small file.
 tidy() {
   files "$1" | { grep -zvE "$left_out" || true; } |
-    xargs -0r -P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- "$2" "${flags[@]}" -Itests -Ibench \
-      -Wall -Wextra -Xclang -analyzer-config -Xclang "max-nodes=${TIDY_NODES:-225000}" 2>&1 |
+    xargs -0r -P "$(nproc)" -n "$3" bash -c "clang-tidy --quiet \"\$@\" -- $2 ${flags[*]@Q}" tidy 2>&1 |
     { grep -v '^[0-9]* warnings\? generated\.$' || true; }
 }
-tidy '\.c$' -std=c11
-tidy '\.cpp$' -std=c++17
+tidy '\.c$' -std=c11 8
+tidy '\.cpp$' -std=c++17 1
 
 if [[ -n $(files '\.pyi?$' | tr -d '\0') ]]; then
   python=build/lint-python

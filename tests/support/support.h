@@ -14,6 +14,13 @@
 #include <hkcache/hk.h>
 #include <hkcache/memory.h>
 
+/* Each HK_PARAM holds a _Generic with two hundred cases, and walking them would be most of
+ * clang-tidy's work on the tests. It checks that macro in the examples and in tests/typed. */
+#if defined(__clang_analyzer__) && !defined(__cplusplus)
+#undef HK_FLAGS_OF_
+#define HK_FLAGS_OF_(type) 0
+#endif
+
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 /* ---- Assertions. cmocka's work only on the main thread. ---- */
