@@ -83,6 +83,8 @@ opencl=(HK_TEST_TARGET="${HK_TEST_OPENCL:-opencl}")
 opencl+=(ASAN_OPTIONS="use_sigaltstack=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}")
 # Tests that race with a build need it to take its full time, so they share no earlier run's cache.
 slow_opencl=("${opencl[@]}" POCL_CACHE_DIR="$scratch/pocl")
+# These keep a spare context open, to save time. The others also cover closing the driver's last one.
+warm_opencl=("${opencl[@]}" HK_TEST_KEEP_WARM=1)
 gpu=(HK_TEST_TARGET=cuda)
 [[ -n ${HK_TEST_GPU:-} ]] && gpu+=(HK_TEST_REQUIRED=1)
 double=(HK_TEST_TARGET=cuda HK_TEST_DOUBLE=1 HK_TEST_REQUIRED=1
@@ -103,7 +105,7 @@ for folder in tests/*/; do
   case $folder in
   backends | chaos | cpp)
     run_folder "$folder" host HK_TEST_REQUIRED=1
-    variables=("${opencl[@]}")
+    variables=("${warm_opencl[@]}")
     [[ $folder == chaos ]] && variables=("${slow_opencl[@]}")
     run_folder "$folder" opencl "${variables[@]}"
     is_built "$programs/double" && run_folder "$folder" 'cuda double' "${double[@]}"
@@ -125,7 +127,7 @@ for folder in tests/*/; do
     run 'process/test_exit [opencl]' env "${slow_opencl[@]}" "$programs/process/test_exit"
     ;;
   opencl)
-    run_folder opencl '' "${opencl[@]}"
+    run_folder opencl '' "${warm_opencl[@]}"
     # tools/spirv-driver.sh installs such a driver.
     [[ -n ${HK_TEST_SPIRV_VENDORS:-} ]] && is_built "$programs/opencl/test_spirv" &&
       run 'opencl/test_spirv [SPIR-V driver]' env HK_TEST_TARGET=opencl HK_TEST_REQUIRED=1 \

@@ -49,6 +49,17 @@ static void set_variable(const char *name, const char *value) {
   assert_int_equal(value ? setenv(name, value, 1) : unsetenv(name), 0);
 }
 
+/* When its last context closes, PoCL drops its library of built-in functions, and the next build
+ * spends a good part of a second on loading that again. This target is therefore never closed. */
+static void keep_driver_warm(void) {
+  static hk_cache *cache;
+  static hk_target *target;
+  if (cache || !getenv("HK_TEST_KEEP_WARM"))
+    return;
+  assert_ok(hk_cache_create(NULL, &cache));
+  assert_ok(hk_target_open(cache, test_target_spec(), &target));
+}
+
 int fixture_setup(void **state) {
   fixture *f = *state = calloc(1, sizeof *f);
   require(f);
@@ -58,6 +69,8 @@ int fixture_setup(void **state) {
   /* The runner names the targets that must be there, so that a broken one cannot pass as absent. */
   if (status != HK_ERROR_UNAVAILABLE || getenv("HK_TEST_REQUIRED"))
     assert_ok(status);
+  if (!status)
+    keep_driver_warm();
   return 0;
 }
 
