@@ -50,21 +50,26 @@ counts_repeat_exactly() {
   cmp "$tree/build/gate.json" "$tree"/bench/baselines/*.json
 }
 
-# Every kind of hit path, counted by two methods that share nothing. The row with 80,000 keys takes
-# longer than all the others, so only the quickest of these methods repeats it.
-agrees_with() {
-  local rows=('lookup/64' 'lookup_across_options*' 'site/*' 'intern*/same*' 'launch/*') wrapper=()
-  [[ $1 != trap ]] || rows+=('lookup_across_all*')
+# counts_alike METHOD NAME ROW...: the default method counts these rows only once, into NAME.json.
+counts_alike() {
+  local wrapper=()
   if [[ $1 == callgrind ]]; then
     needs valgrind
     wrapper=(valgrind -q --tool=callgrind)
   fi
   cd "$scratch" || return
   export GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-RTM
-  "$tree/build/bench/gate" default.json "${rows[@]}"
-  HKCACHE_COUNTER=$1 "${wrapper[@]}" "$tree/build/bench/gate" other.json "${rows[@]}"
+  [[ -e $2.json ]] || "$tree/build/bench/gate" "$2.json" "${@:3}"
+  HKCACHE_COUNTER=$1 "${wrapper[@]}" "$tree/build/bench/gate" other.json "${@:3}"
   grep -q "\"counter\": \"$1\"" other.json
-  diff <(grep '"instructions"' default.json) <(grep '"instructions"' other.json)
+  diff <(grep '"instructions"' "$2.json") <(grep '"instructions"' other.json)
+}
+
+# Every kind of hit path, counted by two methods that share nothing. The row with 80,000 keys takes
+# longer than all the others, so only the quickest of these methods repeats it.
+agrees_with() {
+  counts_alike "$1" quick 'lookup/64' 'lookup_across_options*' 'site/*' 'intern*/same*' 'launch/*'
+  [[ $1 != trap ]] || counts_alike "$1" large 'lookup_across_all*'
 }
 
 # Valgrind ignores the trap flag, and only its callgrind tool writes dumps.
