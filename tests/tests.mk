@@ -11,6 +11,8 @@ TEST_SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 # WERROR=1 is for the product's code. A warning in a test is shown, and stops nothing.
 # TEST_CFLAGS are for the tests' own code, and follow CFLAGS.
 $(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -Itests -Wno-error $(TEST_CFLAGS)
+# TEST_UNOPTIMISED names folders whose programs are compiled with -O0, which halves that time.
+$(foreach folder,$(TEST_UNOPTIMISED),$(BUILD)/obj/tests/$(folder)/test_%.o): EXTRA_CFLAGS += -O0 -g1
 
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(STATIC)
 	@mkdir -p $(@D)
