@@ -50,14 +50,28 @@ static void set_variable(const char *name, const char *value) {
 }
 
 /* When its last context closes, PoCL drops its library of built-in functions, and the next build
- * spends a good part of a second on loading that again. This target is therefore never closed. */
-static void keep_driver_warm(void) {
-  static hk_cache *cache;
-  static hk_target *target;
-  if (cache || !getenv("HK_TEST_KEEP_WARM"))
+ * spends a good part of a second on loading that again. This context is therefore never closed. It
+ * is no target, because targets share a context, and each test must get a fresh one. */
+static void keep_pocl_warm(void) {
+  enum { PLATFORM_NAME = 0x902, DEFAULT_DEVICE = 1 };
+  static void *loader;
+  if (loader || !getenv("HK_TEST_KEEP_WARM") ||
+      !(loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD)))
     return;
-  assert_ok(hk_cache_create(NULL, &cache));
-  assert_ok(hk_target_open(cache, test_target_spec(), &target));
+  /* These files are also built without OpenCL's headers. */
+  int (*get_platforms)(unsigned, void **, unsigned *) = dlsym(loader, "clGetPlatformIDs");
+  int (*get_info)(void *, unsigned, size_t, void *, size_t *) = dlsym(loader, "clGetPlatformInfo");
+  int (*get_devices)(void *, uint64_t, unsigned, void **, unsigned *) =
+      dlsym(loader, "clGetDeviceIDs");
+  void *(*create_context)(void *, unsigned, void **, void *, void *, int *) =
+      dlsym(loader, "clCreateContext");
+  void *platform, *device;
+  char name[64];
+  if (get_platforms(1, &platform, NULL) == 0 &&
+      get_info(platform, PLATFORM_NAME, sizeof name, name, NULL) == 0 &&
+      strcmp(name, "Portable Computing Language") == 0 &&
+      get_devices(platform, DEFAULT_DEVICE, 1, &device, NULL) == 0)
+    create_context(NULL, 1, &device, NULL, NULL, NULL);
 }
 
 int fixture_setup(void **state) {
@@ -70,7 +84,7 @@ int fixture_setup(void **state) {
   if (status != HK_ERROR_UNAVAILABLE || getenv("HK_TEST_REQUIRED"))
     assert_ok(status);
   if (!status)
-    keep_driver_warm();
+    keep_pocl_warm();
   return 0;
 }
 
