@@ -79,7 +79,7 @@ class AbsentError(Exception):
     """There is no GPU to run on."""
 
 
-def _tensors(count: int) -> list[Any]:
+def tensors(count: int) -> list[Any]:
     """That many inputs, and the output."""
     import torch
 
@@ -96,7 +96,7 @@ def _cupy_arrays() -> list[Any]:
     return [cupy.ones(N, "f4"), cupy.zeros(N, "f4")]
 
 
-def _on_gpu(library: Any, step: Callable[[float], None], y: Any) -> Peer:
+def on_gpu(library: Any, step: Callable[[float], None], y: Any) -> Peer:
     """All peers share the primary context, and are waited for in the same way."""
     import torch
 
@@ -112,21 +112,36 @@ def _hkcache(x: Any, y: Any) -> Peer:
         for _ in range(STEP):
             saxpy[GRID, BLOCK](N, a, x, y)
 
-    return _on_gpu(hk, step, y)
+    return on_gpu(hk, step, y)
 
 
 def hkcache() -> Peer:
-    return _hkcache(*_tensors(1))
+    return _hkcache(*tensors(1))
 
 
 def hkcache_on_cupy() -> Peer:
     return _hkcache(*_cupy_arrays())
 
 
+def hkcache_alternating() -> Peer:
+    """Two kernels take turns, so there is no streak."""
+    import hkcache as hk
+
+    x, y = tensors(1)
+    first, second = hk.Program(CUDA).saxpy, hk.Program(CUDA).saxpy
+
+    def step(a: float) -> None:
+        for _ in range(STEP // 2):
+            first[GRID, BLOCK](N, a, x, y)
+            second[GRID, BLOCK](N, a, x, y)
+
+    return on_gpu(hk, step, y)
+
+
 def hkcache_batch() -> Peer:
     import hkcache as hk
 
-    x, y = _tensors(1)
+    x, y = tensors(1)
     saxpy, batch = hk.Program(CUDA).saxpy, hk.Batch()
 
     def step(a: float) -> None:
@@ -134,20 +149,20 @@ def hkcache_batch() -> Peer:
             batch.add(saxpy[GRID, BLOCK], N, a, x, y)
         batch.submit()
 
-    return _on_gpu(hk, step, y)
+    return on_gpu(hk, step, y)
 
 
 def hkcache_nine() -> Peer:
     import hkcache as hk
 
-    x0, x1, x2, x3, x4, x5, x6, x7, y = _tensors(8)
+    x0, x1, x2, x3, x4, x5, x6, x7, y = tensors(8)
     nine = hk.Program(CUDA).nine
 
     def step(a: float) -> None:
         for _ in range(STEP):
             nine[GRID, BLOCK](N, a, x0, x1, x2, x3, x4, x5, x6, x7, y)
 
-    return _on_gpu(hk, step, y)
+    return on_gpu(hk, step, y)
 
 
 @cache
@@ -161,27 +176,27 @@ def tvm_module() -> Any:
 def tvm() -> Peer:
     import tvm_ffi
 
-    x, y = _tensors(1)
+    x, y = tensors(1)
     saxpy = tvm_module().launch_saxpy
 
     def step(a: float) -> None:
         for _ in range(STEP):
             saxpy(N, a, x, y)
 
-    return _on_gpu(tvm_ffi, step, y)
+    return on_gpu(tvm_ffi, step, y)
 
 
 def tvm_nine() -> Peer:
     import tvm_ffi
 
-    x0, x1, x2, x3, x4, x5, x6, x7, y = _tensors(8)
+    x0, x1, x2, x3, x4, x5, x6, x7, y = tensors(8)
     nine = tvm_module().launch_nine
 
     def step(a: float) -> None:
         for _ in range(STEP):
             nine(N, a, x0, x1, x2, x3, x4, x5, x6, x7, y)
 
-    return _on_gpu(tvm_ffi, step, y)
+    return on_gpu(tvm_ffi, step, y)
 
 
 def cupy_raw_kernel() -> Peer:
@@ -196,7 +211,7 @@ def cupy_raw_kernel() -> Peer:
         for _ in range(STEP):
             saxpy(grid, block, args)
 
-    return _on_gpu(cupy, step, y)
+    return on_gpu(cupy, step, y)
 
 
 def bare_driver() -> Peer:
@@ -221,7 +236,7 @@ def cuda_core() -> Peer:
     import numpy
     import cuda.core as core
 
-    x, y = _tensors(1)
+    x, y = tensors(1)
     device = core.Device()
     device.set_current()
     major, minor = device.compute_capability
@@ -235,21 +250,19 @@ def cuda_core() -> Peer:
         for _ in range(STEP):
             launch(stream, config, saxpy, n, factor, x_at, y_at)
 
-    return _on_gpu(core, step, y)
+    return on_gpu(core, step, y)
 
 
-def triton_jit() -> Peer:
-    import peers_triton
-    import triton
+def of_triton(name: str, is_cached: bool) -> Callable[[], Peer]:
+    """One of the functions in peers_triton.py."""
 
-    x, y = _tensors(1)
-    saxpy, grid = triton.jit(peers_triton.saxpy), (GRID,)
+    def make() -> Peer:
+        import peers_triton
 
-    def step(a: float) -> None:
-        for _ in range(STEP):
-            saxpy[grid](N, a, x, y, BLOCK)
+        peer: Peer = getattr(peers_triton, name)(is_cached)
+        return peer
 
-    return _on_gpu(triton, step, y)
+    return make
 
 
 def _on_host(library: Any, saxpy: Callable[..., None]) -> Peer:

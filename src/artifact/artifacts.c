@@ -243,6 +243,9 @@ hk_status hk_artifacts_obtain_own(hk_artifacts *artifacts, const hk_job *job, bo
   status = hk_keyed_make(&artifacts->tiers.probes, &artifacts->tiers.files, job, &keyed);
   if (!status)
     status = hk_tiers_obtain(&artifacts->tiers, &keyed, rebuild, out, &origin);
+  /* The workers of other compilers often end with _exit, which would lose the upload. */
+  if (!status && origin == HK_ORIGIN_COMPILER)
+    hk_stores_flush(&artifacts->tiers.stores);
   hk_lock();
   leave_and_unlock(artifacts);
   hk_keyed_free(&keyed);

@@ -197,9 +197,13 @@ static hk_status fetch_or_claim(search *s, bool rebuild, hk_claim **out) {
     hk_worker_report_fetch(fetch(s, false));
     status = s->found ? HK_OK : hk_worker_begin_turn();
   }
-  if (!status && !s->found && operations->claim && !s->keyed->job.only_reads)
-    *out =
-        HK_UNLOCKED(operations)->claim(s->store, &s->key, rebuild ? find_rejected : fetch_again, s);
+  const hk_job *job = &s->keyed->job;
+  if (status || s->found || !operations->claim || job->only_reads)
+    return status;
+  hk_store_recheck_fn *recheck = rebuild ? find_rejected : fetch_again;
+  *out = job->is_attended && operations->claim_attended
+             ? HK_UNLOCKED(operations)->claim_attended(s->store, &s->key, recheck, s)
+             : HK_UNLOCKED(operations)->claim(s->store, &s->key, recheck, s);
   return status;
 }
 

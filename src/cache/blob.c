@@ -77,6 +77,7 @@ static hk_status obtain(void *argument) {
                          .device = &job->device,
                          .snapshot = &snapshot,
                          .only_reads = !request->make,
+                         .is_attended = true,
                          .may_compile = may_make,
                          .user = job};
   status = hk_artifacts_obtain_own(&job->cache->artifacts, &wanted,

@@ -21,7 +21,8 @@ typedef struct hk_job {
   const hk_declaration *declared; /* NULL, or that of `entry` */
   /* With one entry point: compile a listing if that has the entry point, to serve programs too. */
   bool prefers_listing;
-  bool only_reads; /* if no store has it, the build stays empty, and nothing is claimed */
+  bool only_reads;  /* if no store has it, the build stays empty, and nothing is claimed */
+  bool is_attended; /* see claim_attended in store/store.h */
   /* NULL, or called before the compiler runs. If it fails, so does the job. */
   hk_status (*may_compile)(void *user);
   void *user;

@@ -64,6 +64,10 @@ typedef struct hk_store_operations {
    * have arrived; `recheck` may change `*key`. It cannot fail: at worst it returns NULL, and the
    * caller compiles without a claim. */
   hk_claim *(*claim)(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck, void *user);
+  /* The same, but waiters learn at once if the holder dies, at the price of a connection. Only a
+   * store whose `claim` lacks that has it. */
+  hk_claim *(*claim_attended)(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck,
+                              void *user);
   /* Call it on the thread that took the claim. It does nothing for NULL. */
   void (*release)(hk_store *store, hk_claim *claim);
 

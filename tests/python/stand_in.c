@@ -52,10 +52,26 @@ static PyObject *read_double(PyObject *module, PyObject *args) {
                        (Py_ssize_t)sizeof last->argument);
 }
 
+/* Gives the double's trail, and begins a new one with so many arguments of each launch. */
+static PyObject *take_trail(PyObject *module, PyObject *args) {
+  (void)module;
+  unsigned long long address;
+  int params;
+  if (!PyArg_ParseTuple(args, "Ki", &address, &params))
+    return NULL;
+  double_state *state = (double_state *)address;
+  unsigned long long trail = state->trail;
+  state->trail = 0;
+  state->settings.trails_symbols = true;
+  state->settings.traced_params = params;
+  return PyLong_FromUnsignedLongLong(trail);
+}
+
 PyMODINIT_FUNC PyInit_stand_in(void) {
   static dl_exchange api = {.major = 1, .minor = 2, .view = view, .current_stream = current_stream};
   static PyMethodDef functions[] = {{"set_stream", set_stream, METH_VARARGS, NULL},
                                     {"read_double", read_double, METH_VARARGS, NULL},
+                                    {"take_trail", take_trail, METH_VARARGS, NULL},
                                     {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "stand_in", .m_size = -1,
                                    .m_methods = functions};

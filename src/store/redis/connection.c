@@ -109,8 +109,9 @@ void hk_redis_init_pool(hk_redis *redis) {
   hk_pool_init(&redis->pool, destroy, disown);
 }
 
+/* With `out_kept`, the connection is not given back after a success. */
 static hk_status ask_on_new_connection(hk_redis *redis, const hk_command *command, int64_t deadline,
-                                       hk_reply *out) {
+                                       hk_reply *out, hk_connection **out_kept) {
   const hk_peer *peer = &redis->address.peer;
   connection *c = calloc(1, sizeof *c);
   hk_status status = c ? hk_socket_connect(peer, deadline, &c->channel.fd) : hk_fail_memory();
@@ -130,7 +131,10 @@ static hk_status ask_on_new_connection(hk_redis *redis, const hk_command *comman
   if (status == HK_ERROR_IO && !redis->tls && *peer->host &&
       (strstr(hk_last_error(), "closed the connection") || strstr(hk_last_error(), "reset by")))
     hk_error_set(status, "%s; if it needs TLS, write rediss://", hk_last_error());
-  hk_pool_give_back(&redis->pool, &c->pooled, !status);
+  if (out_kept && !status)
+    *out_kept = &c->pooled;
+  else
+    hk_pool_give_back(&redis->pool, &c->pooled, !status);
   return status;
 }
 
@@ -146,7 +150,14 @@ static hk_status ask(hk_redis *redis, const hk_command *command, int64_t deadlin
     if (status != HK_ERROR_IO || hk_now_ms() >= deadline)
       return status;
   }
-  return ask_on_new_connection(redis, command, deadline, out);
+  return ask_on_new_connection(redis, command, deadline, out, NULL);
+}
+
+hk_status hk_redis_ask_and_keep(hk_server_call *call, const hk_command *command,
+                                hk_connection **out) {
+  HK_ASSERT_UNLOCKED();
+  return ask_on_new_connection(hk_redis_of(call->server), command, call->deadline, &(hk_reply){0},
+                               out);
 }
 
 hk_status hk_redis_ask(hk_server_call *call, const hk_command *command, hk_reply *out) {

@@ -150,9 +150,27 @@ static hk_status receive_reply(const hk_hiredis *hiredis, redisReader *reader, h
   return reader->pos == reader->len ? HK_OK : fail_malformed();
 }
 
+static hk_status receive_exactly(hk_channel *channel, const char *expected, int64_t deadline) {
+  char chunk[SHORT_STRING_BYTES];
+  for (size_t got; *expected; expected += got) {
+    hk_status status = channel->tls
+                           ? hk_tls_receive(channel, chunk, sizeof chunk, deadline, &got)
+                           : hk_socket_receive(channel->fd, chunk, sizeof chunk, deadline, &got);
+    if (status)
+      return status;
+    if (got > strlen(expected) || memcmp(chunk, expected, got) != 0)
+      return fail_malformed();
+  }
+  return HK_OK;
+}
+
 hk_status hk_hiredis_exchange(const hk_hiredis *hiredis, hk_channel *channel,
                               const hk_command *command, int64_t deadline, hk_reply *out) {
   *out = (hk_reply){0};
+  if (command->expected) {
+    hk_status status = send_command(hiredis, channel, command, deadline);
+    return status ? status : receive_exactly(channel, command->expected, deadline);
+  }
   redisReader *reader = hiredis->redisReaderCreate();
   if (!reader)
     return hk_fail_memory();

@@ -173,6 +173,35 @@ static hk_status release_lease(hk_server_call *call, const hk_lease_terms *terms
   return run_script(call, release_script, terms);
 }
 
+/* ---- Attended leases, whose holder subscribes to a channel on which nothing is sent ---- */
+
+#define CHANNEL_PREFIX "hkcache:1:holder:"
+
+static const char desertion_script[] =
+    "local v=redis.call('GET',KEYS[1]) if not v or v:sub(1,32)~=ARGV[1] or "
+    "redis.call('PUBSUB','NUMSUB','" CHANNEL_PREFIX "'..ARGV[1])[2]>0 then return 0 end "
+    "return redis.call('DEL',KEYS[1])";
+
+static hk_status attend(hk_server_call *call, const char *token, hk_attendance **out) {
+  char channel[sizeof CHANNEL_PREFIX + HK_TOKEN_DIGITS], reply[sizeof channel + 48];
+  snprintf(channel, sizeof channel, CHANNEL_PREFIX "%s", token);
+  snprintf(reply, sizeof reply, "*3\r\n$9\r\nsubscribe\r\n$%zu\r\n%s\r\n:1\r\n", strlen(channel),
+           channel);
+  hk_connection *kept = NULL;
+  hk_status status =
+      hk_redis_ask_and_keep(call, &(hk_command){{"SUBSCRIBE", channel}, .expected = reply}, &kept);
+  *out = (hk_attendance *)kept;
+  return status;
+}
+
+static void leave(hk_server *server, hk_attendance *attendance) {
+  hk_pool_give_back(&hk_redis_of(server)->pool, (hk_connection *)attendance, false);
+}
+
+static hk_status drop_if_deserted(hk_server_call *call, const hk_lease_terms *terms) {
+  return run_script(call, desertion_script, terms);
+}
+
 /* ---- Opening and closing ---- */
 
 static void redis_close(hk_server *server) {
@@ -230,4 +259,7 @@ const hk_server_operations hk_redis_operations = {
     .read_lease = read_lease,
     .renew_lease = renew_lease,
     .release_lease = release_lease,
+    .attend = attend,
+    .leave = leave,
+    .drop_if_deserted = drop_if_deserted,
 };

@@ -57,6 +57,7 @@ typedef struct hk_command {
   size_t binary_size;
   size_t limit; /* on the size of a string in reply; a short one is always allowed */
   bool is_secret;
+  const char *expected; /* NULL, or the only bytes that may come back; they are not parsed */
 } hk_command;
 
 /* `{0}` is an empty one. */
@@ -94,6 +95,10 @@ static inline hk_redis *hk_redis_of(hk_server *member) {
 /* Sends the command on an idle connection, or else connects and logs in first. An error from the
  * server is a failure. `out` may be NULL. */
 hk_status hk_redis_ask(hk_server_call *call, const hk_command *command, hk_reply *out);
+/* Sends a command that has an `expected` reply on a new connection. That stays busy until the
+ * caller gives it back to the pool. */
+hk_status hk_redis_ask_and_keep(hk_server_call *call, const hk_command *command,
+                                hk_connection **out);
 void hk_redis_init_pool(hk_redis *redis);
 
 /* ---- redis.c ---- */

@@ -81,8 +81,11 @@ void hk_remote_flush_if_exiting_may_unlock(hk_remote *remote);
 
 /* `out` is 0 if somebody else has the lease, and `out_holder` is then its value. Unless
  * `expired` is empty, a lease of that version is replaced. */
-hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *expired, uint64_t *out,
-                        hk_lease_value *out_holder);
+hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *expired, bool attends,
+                        uint64_t *out, hk_lease_value *out_holder);
+/* Has the server delete an attended lease whose holder has died. False if it cannot be asked, which
+ * is no failure, as the lease will expire. */
+bool hk_lease_drop_if_deserted(hk_remote *remote, const hk_key *key, const hk_lease_value *holder);
 hk_status hk_lease_read(hk_remote *remote, const hk_key *key, hk_lease_value *out);
 /* False for a lease that was taken before a fork, and so is the parent's. */
 bool hk_lease_is_held(hk_remote *remote, uint64_t serial);
@@ -99,6 +102,7 @@ typedef struct hk_lease_wait {
   int64_t began;
   hk_etag expired;  /* of a lease that has run out, on a server that does not remove it */
   unsigned holders; /* that it has seen come and go */
+  bool attends;     /* the lease that it takes is to be attended */
   bool has_waited, is_over;
 } hk_lease_wait;
 
@@ -112,6 +116,8 @@ void hk_remote_finish(hk_store *store, const hk_key *key, hk_lease_wait *wait, h
 /* The store's operations, which are made of the two calls above. */
 hk_claim *hk_remote_claim(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck,
                           void *user);
+hk_claim *hk_remote_claim_attended(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck,
+                                   void *user);
 void hk_remote_write_later(hk_store *store, const hk_key *key, hk_text *entry, hk_claim *claim);
 void hk_remote_release(hk_store *store, hk_claim *claim);
 

@@ -16,6 +16,7 @@ typedef struct lease {
   hk_lease_terms terms;
   uint64_t serial;
   hk_liveness holder;
+  hk_attendance *attendance; /* or NULL */
   /* Guarded by the lock: */
   int64_t due; /* when to renew it */
   bool is_ending;
@@ -61,6 +62,42 @@ hk_status hk_lease_read(hk_remote *remote, const hk_key *key, hk_lease_value *ou
   return hk_call_end(remote, HK_PURPOSE_READ, &call,
                      call.server->operations->read_lease(&call, key, out));
 }
+
+/* ---- Attended leases. A server's rules may forbid them, so no failure here begins a pause. ----
+ */
+
+static void attend(hk_remote *remote, lease *l) {
+  const hk_server_operations *operations = remote->server->operations;
+  hk_failure *before = hk_failure_capture();
+  hk_lease_terms marked = l->terms;
+  memcpy(marked.token, HK_ATTENDED_MARK, sizeof HK_ATTENDED_MARK - 1);
+  hk_server_call call;
+  if (operations->attend && !hk_call_begin(remote, HK_PURPOSE_WRITE, &call) &&
+      !operations->attend(&call, marked.token, &l->attendance))
+    l->terms = marked;
+  hk_failure_restore(before);
+}
+
+static void leave(hk_remote *remote, const lease *l) {
+  if (l->attendance)
+    remote->server->operations->leave(remote->server, l->attendance);
+}
+
+bool hk_lease_drop_if_deserted(hk_remote *remote, const hk_key *key, const hk_lease_value *holder) {
+  const hk_server_operations *operations = remote->server->operations;
+  if (!operations->attend || !hk_starts_with(holder->text, HK_ATTENDED_MARK))
+    return false;
+  hk_lease_terms terms = {.key = *key};
+  memcpy(terms.token, holder->text, HK_TOKEN_DIGITS);
+  hk_failure *before = hk_failure_capture();
+  hk_server_call call;
+  bool has_asked = !hk_call_begin(remote, HK_PURPOSE_WRITE, &call) &&
+                   !operations->drop_if_deserted(&call, &terms);
+  hk_failure_restore(before);
+  return has_asked;
+}
+
+/* ---- A trial, for `hkcache doctor` ---- */
 
 hk_status hk_remote_try_lease(hk_store *store, bool *out_is_exclusive) {
   hk_remote *remote = hk_remote_of(store);
@@ -118,6 +155,8 @@ static void *run_renewer(void *argument) {
         renew_or_release(remote, l, releases ? HK_PURPOSE_RELEASE : HK_PURPOSE_RENEW);
     if (status && status != HK_ERROR_STALE)
       hk_remote_report(remote, status, releases ? "release a lease on" : "renew a lease on");
+    if (releases)
+      leave(remote, l);
     hk_library_forget_thread();
     hk_lock();
     if (releases) {
@@ -152,12 +191,14 @@ static hk_status hand_to_renewer(hk_remote *remote, const lease *granted, uint64
   return hk_fail_errno(error, "cannot start a thread to renew it");
 }
 
-hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *expired, uint64_t *out,
-                        hk_lease_value *out_holder) {
+hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *expired, bool attends,
+                        uint64_t *out, hk_lease_value *out_holder) {
   *out = 0;
   *out_holder = (hk_lease_value){0};
   lease wanted = lease_for(remote, key);
   wanted.terms.version = *expired;
+  if (attends)
+    attend(remote, &wanted);
   bool granted;
   hk_status status = acquire(remote, &wanted, &granted);
   /* A request is repeated if its reply is lost, so the lease that it finds may be its own. */
@@ -168,6 +209,8 @@ hk_status hk_lease_take(hk_remote *remote, const hk_key *key, const hk_etag *exp
   }
   if (granted && (status = hand_to_renewer(remote, &wanted, out)))
     (void)renew_or_release(remote, &wanted, HK_PURPOSE_RELEASE);
+  if (!*out)
+    leave(remote, &wanted);
   return status;
 }
 

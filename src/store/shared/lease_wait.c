@@ -58,6 +58,7 @@ static hk_status wait_for_holder(hk_remote *remote, const hk_key *key, hk_lease_
   const int64_t start = hk_now_ms();
   int64_t last_progress = start, asked = start;
   renewal latest = {*first, start, start};
+  bool may_drop = remote->store.operations->write != NULL;
   while (!has_expired(&latest, asked)) {
     if (!wait->has_waited)
       hk_counters_add(remote->counters, HK_STAT_REMOTE_WAITS, 1);
@@ -66,6 +67,7 @@ static hk_status wait_for_holder(hk_remote *remote, const hk_key *key, hk_lease_
     if (left <= 0)
       return hk_fail(HK_ERROR_LIMIT, "its holder has shown no progress for remote_wait");
     hk_sleep_ms(least(next_sleep(remote, &latest, now - wait->began), left));
+    may_drop = may_drop && hk_lease_drop_if_deserted(remote, key, first);
     asked = hk_now_ms();
     hk_lease_value value;
     hk_status status = hk_lease_read(remote, key, &value);
@@ -95,7 +97,8 @@ bool hk_remote_await(hk_store *store, const hk_key *key, hk_lease_wait *wait) {
   bool is_contested = false;
   hk_lease_value holder = {0};
   if (store->operations->write && !hk_remote_is_paused(remote, HK_PURPOSE_WRITE)) {
-    hk_status status = hk_lease_take(remote, key, &wait->expired, &wait->lease, &holder);
+    hk_status status =
+        hk_lease_take(remote, key, &wait->expired, wait->attends, &wait->lease, &holder);
     if (status)
       hk_remote_report(remote, status, "take a lease on");
     is_contested = !status;
@@ -140,9 +143,11 @@ void hk_remote_finish(hk_store *store, const hk_key *key, hk_lease_wait *wait, h
 }
 
 /* If `recheck` moves on to another key, the lease is exchanged for that key's. */
-hk_claim *hk_remote_claim(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck,
-                          void *user) {
+static hk_claim *take_claim(hk_store *store, const hk_key *key, bool attends,
+                            hk_store_recheck_fn *recheck, void *user) {
   hk_lease_wait *wait = calloc(1, sizeof *wait);
+  if (wait)
+    wait->attends = attends;
   for (bool found = false; wait && !found && hk_remote_await(store, key, wait);) {
     const hk_key awaited = *key;
     found = recheck(user);
@@ -150,6 +155,16 @@ hk_claim *hk_remote_claim(hk_store *store, const hk_key *key, hk_store_recheck_f
       hk_remote_finish(store, &awaited, wait, &(hk_text){0});
   }
   return (hk_claim *)wait;
+}
+
+hk_claim *hk_remote_claim(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck,
+                          void *user) {
+  return take_claim(store, key, false, recheck, user);
+}
+
+hk_claim *hk_remote_claim_attended(hk_store *store, const hk_key *key, hk_store_recheck_fn *recheck,
+                                   void *user) {
+  return take_claim(store, key, true, recheck, user);
 }
 
 void hk_remote_write_later(hk_store *store, const hk_key *key, hk_text *entry, hk_claim *claim) {

@@ -103,7 +103,7 @@ hk_status hk_remote_describe(hk_store *store, hk_text *out) {
 #define READING_OPERATIONS                                                                         \
   .tier = HK_TIER_REMOTE, .read = remote_read, .list = remote_list, .count_hit = count_hit,        \
   .close = hk_remote_close, .classify_failure = classify_failure, .claim = hk_remote_claim,        \
-  .release = hk_remote_release
+  .claim_attended = hk_remote_claim_attended, .release = hk_remote_release
 
 static const hk_store_operations read_only = {READING_OPERATIONS};
 static const hk_store_operations writable = {READING_OPERATIONS, .write = remote_write,

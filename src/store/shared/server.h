@@ -42,6 +42,11 @@ typedef struct hk_server_call {
 
 enum { HK_TOKEN_DIGITS = 32 };
 
+/* How the token of an attended lease begins. Its holder keeps a connection open for it, which the
+ * server sees end if the holder dies. */
+#define HK_ATTENDED_MARK "a77e9ded"
+typedef struct hk_attendance hk_attendance;
+
 /* Tells one write of a value from the next, for a server with conditional writes. */
 typedef struct hk_etag {
   char text[96];
@@ -100,6 +105,12 @@ struct hk_server_operations {
   /* These two leave the lease alone if it has another holder's token. */
   hk_status (*renew_lease)(hk_server_call *call, hk_lease_terms *terms);
   hk_status (*release_lease)(hk_server_call *call, const hk_lease_terms *terms);
+
+  /* A server has these three or none. The first opens the connection of an attended lease, and the
+   * second closes it without a request. The third deletes the lease if that connection is gone. */
+  hk_status (*attend)(hk_server_call *call, const char *token, hk_attendance **out);
+  void (*leave)(hk_server *server, hk_attendance *attendance);
+  hk_status (*drop_if_deserted)(hk_server_call *call, const hk_lease_terms *terms);
 };
 
 #endif

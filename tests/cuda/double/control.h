@@ -39,6 +39,7 @@ typedef struct double_settings {
   int fail_in;         /* N > 0: the Nth call from now runs out of memory, and does nothing */
   int argument_bytes;  /* how much of its first argument a launch records */
   int traced_params;   /* the first four bytes of so many arguments go into the trail */
+  bool trails_symbols; /* the trail knows a kernel by its symbol, whichever module has it */
   int launch_delay_us; /* that each launch keeps its caller waiting */
   int kernel_us;       /* that events show for each launch */
 } double_settings;

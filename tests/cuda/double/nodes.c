@@ -12,7 +12,10 @@ static unsigned long long mix(unsigned long long hash, unsigned long long word) 
 
 unsigned long long double_digest(const double_launch *launch, const object *function,
                                  void **params) {
-  unsigned long long hash = mix(function->serial, launch->shared_bytes);
+  bool by_symbol = double_control.settings.trails_symbols;
+  unsigned long long hash = mix(by_symbol ? 0 : function->serial, launch->shared_bytes);
+  for (const char *at = function->bytes; by_symbol && *at; at++)
+    hash = mix(hash, (unsigned char)*at);
   for (int i = 0; i < 3; i++)
     hash = mix(mix(hash, launch->grid[i]), launch->block[i]);
   for (int i = 0; i < double_control.settings.traced_params; i++) {
