@@ -99,6 +99,11 @@ done
 for part in package frameworks; do
   run "python/$part" tests/python/run.sh "tests/python/$part"
 done
+# Once with each Triton that HK_TEST_TRITON names; without any, they are skipped.
+IFS=: read -ra tritons <<<"${HK_TEST_TRITON:-none}"
+for triton in "${tritons[@]}"; do
+  run "python/with_triton [${triton##*/}]" env PYTHONPATH="$triton:$PYTHONPATH" tests/python/run.sh tests/python/with_triton
+done
 
 for folder in tests/*/; do
   folder=$(basename "$folder")

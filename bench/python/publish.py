@@ -25,7 +25,7 @@ def release() -> str:
 
 
 def read(folder: Path) -> Runs:
-    runs = load(folder / "suite.json", *folder.glob("python.json"))
+    runs = load(folder / "suite.json", *folder.glob("python.json"), *folder.glob("triton.json"))
     for name, row in runs.rows.items():
         if "error_message" not in row:
             continue

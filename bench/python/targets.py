@@ -165,6 +165,8 @@ def profiling(runs: Runs) -> Iterator[Figure]:
     for device in ("cuda", "opencl_gpu", "opencl_cpu"):
         ratio = runs.value(f"probe/{device}/launch", "ratio")
         yield Figure(f"A launch on {device} under the profiler's probe, against bare", ratio, "{:.2f}x", at_most=1.3)
+    added = runs.value("probe/cuda/hkcache", "added_ns")
+    yield Figure("Nanoseconds that `hkcache profile` adds to a CUDA launch of hkcache", added, "{:.0f}")
 
 
 def rerun(runs: Runs, device: str) -> Figure:
@@ -202,11 +204,19 @@ def python(runs: Runs) -> Iterator[Figure]:
         ("A launch on CuPy's arrays, against CuPy", "python/hkcache_on_cupy", "python/cupy", None),
         ("A batch from Python, against tvm-ffi's launches", "python/hkcache_batch", "python/tvm_ffi", 4),
         ("A batch from Python, against Triton's launches", "python/hkcache_batch", "python/triton", 12),
+        ("Two kernels in turn, against Triton", "python_alternating/hkcache", "python_alternating/triton", None),
+        ("A cached Triton kernel, against Triton", "python/triton_cached", "python/triton", 3.5),
+        ("Two of them in turn, against Triton", "python_alternating/triton_cached", "python_alternating/triton", None),
+        ("A batch of them, against Triton's launches", "python/triton_cached_batch", "python/triton", 12),
+        ("The same kernel with 20 arguments", "python_twenty/triton_cached", "python_twenty/triton", 1),
+        ("The same kernel under autotune", "python_autotuned/triton_cached", "python_autotuned/triton", 1),
         ("Nine tensors, against tvm-ffi", "python_nine/hkcache", "python_nine/tvm_ffi", 1),
         ("A host kernel on NumPy, against Numba", "python_host/hkcache", "python_host/numba", 1),
     ):
         faster = ratio(runs.value(theirs, "ns"), runs.value(ours, "ns"))
         yield Figure(f"{what}, times faster", faster, "{:.2f}x", at_least=target)
+    slower = runs.value("triton_start", "ratio")
+    yield Figure("A warm start of Triton with the manager, against its own cache", slower, "{:.2f}x", at_most=1)
 
 
 def figures(runs: Runs) -> list[Figure]:

@@ -11,5 +11,5 @@ if grep -qs -- -fsanitize= "$HK_TEST_BUILD/flags"; then
 fi
 python=${HK_TEST_PYTHON:-$(tools/python/environment.sh "$HK_TEST_BUILD/python-tests" \
   'pytest>=8' 'numpy>=2' ml_dtypes pyopencl)}
-export PYTHONPATH=$HK_TEST_BUILD/tests/python:$PWD/tests/python${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH=$HK_TEST_BUILD/tests/python:$PWD/tests/python:$PWD/tests/python/with_triton${PYTHONPATH:+:$PYTHONPATH}
 exec "$python" -m pytest -qq -rN --tb=short -p no:cacheprovider --import-mode=importlib "$@"

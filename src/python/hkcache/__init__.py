@@ -6,66 +6,22 @@
 The arrays decide the device and the stream. Each argument is checked against the compiled kernel.
 """
 
-from ._arrays import Address
-from ._cache import freeze, notice, refresh, stats, thaw, trim
-from ._command import bundle
-from ._core import Batch, Launch, Target
-from ._core import version as __version__
-from ._errors import (
-    CompileError,
-    DriverError,
-    Error,
-    FileError,
-    FrozenError,
-    InvalidError,
-    LimitError,
-    OutOfMemoryError,
-    SignatureError,
-    StaleError,
-    UnavailableError,
-)
-from ._kernel import Kernel, KernelInfo
-from ._parameters import Parameter
-from ._program import Program
-from ._settings import configure
-from ._variables import Variable
-from ._warmup import warmup
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Address",
-    "Batch",
-    "CompileError",
-    "DriverError",
-    "Error",
-    "FileError",
-    "FrozenError",
-    "InvalidError",
-    "Kernel",
-    "KernelInfo",
-    "Launch",
-    "LimitError",
-    "OutOfMemoryError",
-    "Parameter",
-    "Program",
-    "SignatureError",
-    "StaleError",
-    "Target",
-    "UnavailableError",
-    "Variable",
-    "__version__",
-    "bundle",
-    "configure",
-    "freeze",
-    "notice",
-    "refresh",
-    "stats",
-    "thaw",
-    "trim",
-    "warmup",
-]
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+    from ._public import __all__ as __all__
+else:
+    # The names are imported at their first use, as Triton's cache manager needs none of them.
 
-# Tracebacks and pickles then use the public names.
-for _name in __all__:
-    if getattr(globals()[_name], "__module__", "").startswith("hkcache._"):
-        globals()[_name].__module__ = __name__
-del _name
+    def __getattr__(name: str) -> object:
+        if not name.startswith("_") or name in ("__all__", "__version__"):
+            from . import _public
+
+            globals().update({each: getattr(_public, each) for each in ["__all__", *_public.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module 'hkcache' has no attribute '{name}'")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__")]

@@ -1,8 +1,8 @@
-"""The decorator, and the calls that its dispatcher makes when it cannot launch by itself."""
+"""Wrapping a function of Triton, and the calls that its dispatcher makes when it cannot launch by itself."""
 
 import enum
 import sys
-from typing import Any, TypeVar
+from typing import Any
 
 import triton
 import triton.language as tl
@@ -12,8 +12,6 @@ from .. import _core
 from .._cache import triton_fallbacks
 from ._deferred import Deferred, settle_grid
 from ._variant import Variant, describe
-
-Function = TypeVar("Function")
 
 OLDEST, NEWEST = (3, 5), (3, 9)  # the releases whose launch this package knows
 MOST_PARAMETERS = 128  # as in triton.h
@@ -129,13 +127,8 @@ class _NotesTracing:
         vars(function)["arg_names"] = names
 
 
-def cached(function: Function) -> Function:
-    """Makes a triton.jit function launch faster, and lets a Batch take it. It is called as before.
-
-    Put it above triton.autotune and triton.heuristics, so that it stands in for them too. The
-    result is still an object of Triton's own class, and shares its attributes with `function`.
-    """
-    original: Any = getattr(type(function), "_hkcache_original", function)
+def wrap(function: Any) -> Any:
+    original = getattr(type(function), "_hkcache_original", function)
     if not isinstance(original, KernelInterface):
         raise TypeError(
             f"cached takes the result of triton.jit, triton.autotune or triton.heuristics, not "
@@ -150,6 +143,6 @@ def cached(function: Function) -> Function:
     }
     if "arg_names" in vars(original):
         members["arg_names"] = _NotesTracing()
-    result: Function = object.__new__(type(type(original).__name__, (type(original),), members))
+    result: Any = object.__new__(type(type(original).__name__, (type(original),), members))
     result.__dict__ = original.__dict__
     return result

@@ -111,8 +111,12 @@ class CacheManager(cache.CacheManager):  # type: ignore[misc]
             raise ValueError(f"{name!r} is not the name of a file")
         self._folder = self._folder or new_folder()
         path = f"{self._folder}/{name}"
-        with open(path, "wb") as file:
-            file.write(content)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        try:
+            while content:  # a file object would double the time
+                content = content[os.write(descriptor, content) :]
+        finally:
+            os.close(descriptor)
         self._paths[name] = path
         return path
 
