@@ -6,6 +6,7 @@
 
 #include "cuda/code.h"
 #include "support/child.h"
+#include "support/disk.h"
 
 #define STORE(value)                                                                               \
   "{ .reg .b64 p; ld.param.u64 p, [out]; st.u32 [p], " #value "; ret; } // not a brace: }\n"
@@ -62,6 +63,22 @@ static void each_form_runs_cold_and_from_disk(void **state) {
     assert_int_equal(run_for_int(f->target, kernel), 42);
   }
   assert_int_equal(count_mappings("libnvrtc"), nvrtc_mappings);
+}
+
+static void a_cubin_that_is_only_loaded_is_not_stored(void **state) {
+  USE_FIXTURE;
+  hk_part forms[FORMS];
+  make_forms(f, forms);
+  reopen_on_disk(f, NULL);
+  hk_source cubin = source_of(forms[CUBIN]),
+            text = *TEXT_SOURCE("__global__ void answer(int *) {}");
+  cubin.is_only_loaded = text.is_only_loaded = 1;
+  hk_kernel *kernel = must_lookup(define_entry(f, cubin, STORING("answer")), f->target, NULL);
+  assert_int_equal(run_for_int(f->target, kernel), 42);
+  assert_int_equal(list_entries(f).count, 0);
+  const hk_entry entry = STORING("answer");
+  hk_def *refused;
+  assert_fails(hk_def_create(&text, &entry, 1, &refused), HK_ERROR_INVALID, "is_only_loaded");
 }
 
 static void kernels_are_found_by_their_cpp_names(void **state) {
@@ -206,6 +223,7 @@ static void wrong_architectures_are_named(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       CUDA_TEST(each_form_runs_cold_and_from_disk),
+      CUDA_TEST(a_cubin_that_is_only_loaded_is_not_stored),
       CUDA_TEST(kernels_are_found_by_their_cpp_names),
       CUDA_TEST(signatures_are_checked_as_far_as_they_show),
       CUDA_TEST(a_large_parameter_is_measured),

@@ -148,7 +148,7 @@ static void failures_and_untracked_kernels_leave_nothing(void **state) {
 
 static void logins_databases_sockets_and_names(void **state) {
   fixture *f = enter_with_server(state);
-  /* The rights that docs/clusters.md gives. */
+  /* The rights that docs/clusters.md gives, less those that only blobs need. */
   ask("ACL", "SETUSER", "rank", "on", ">p@ss/word", "~hkcache:*", "+select", "+get", "+set", "+del",
       "+eval", "+scan", "+info");
   ask("CONFIG", "SET", "requirepass", "hunter2");

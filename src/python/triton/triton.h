@@ -85,8 +85,12 @@ static inline bool tr_own(tr_call *c, PyObject *value) {
   X(best_config)                                                                                   \
   X(cache)                                                                                         \
   X(configs)                                                                                       \
-  X(data_ptr) X(dtype) X(grid) X(kwargs) X(pre_hook) X(value) X(values) X(warmup) X(num_warps)     \
-      X(num_ctas) X(num_stages) X(maxnreg) X(ir_override)
+  X(data_ptr)                                                                                      \
+  X(dtype)                                                                                         \
+  X(grid)                                                                                          \
+  X(kwargs)                                                                                        \
+  X(pre_hook) X(value) X(values) X(warmup) X(num_warps) X(num_ctas) X(num_stages) X(maxnreg)       \
+      X(ir_override)
 #define TR_MEMBER(name) PyObject *(name);
 extern struct tr_names { TR_NAMES(TR_MEMBER) } tr_names;
 

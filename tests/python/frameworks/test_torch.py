@@ -242,7 +242,9 @@ def test_a_batch_with_lanes_keeps_its_tensors(gpu):
     assert hk.stats()["graph_replays"] > 0
 
 
-@pytest.mark.parametrize(("page", "value"), [("README.md", 2.0), ("docs/python.md", 6.0)])
+@pytest.mark.parametrize(
+    ("page", "value"), [("README.md", 2.0), ("docs/python.md", 6.0), ("docs/triton.md", 101.0)]
+)
 def test_the_manual_s_programs_for_pytorch(gpu, page, value):
     """Their blocks are marked `py`, which the test of the manual leaves to this one."""
     (program,) = re.findall(r"(?s)```py\n(.*?)```", (ROOT / page).read_text())

@@ -190,4 +190,9 @@ def asks_twice():
     print(read_group(KEY))
 
 
+def stored_group():
+    paths = CacheManager(KEY).get_group(GROUP)
+    print({name: Path(path).read_text() for name, path in paths.items()})
+
+
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -120,3 +120,10 @@ def test_a_single_file_is_an_entry_that_can_be_replaced():
 
 def test_a_thread_does_not_wait_for_its_own_claim():
     assert scene("asks_twice") == "True\n"
+
+
+def test_a_group_from_release_1_1_still_opens():
+    shutil.copyfile(Path(__file__).parents[2] / "fixtures/triton-1.1.hkb", "old.hkb")
+    os.chmod("old.hkb", 0o600)
+    found = scene("stored_group", HKCACHE_BUNDLE="old.hkb")
+    assert found == "{'k.cubin': 'code', 'k.json': '{}'}\n"

@@ -17,6 +17,7 @@ static const char help[] =
     "finds those kernels there, even on a machine with no compiler. A bundle at OUTPUT is "
     "replaced.\n"
     "The bundle holds compiled code and signatures, and no source text, flags or warnings.\n"
+    "Triton's entries stay whole, with their intermediate code and its paths.\n"
     "Of paths, it keeps only those of system headers and of some files that the compiler found.\n"
     "\n" DIR_HELP FILTER_HELP
     "  --with-source     keep entries whole, with all of those; only you may read the file\n"

@@ -5,6 +5,7 @@ Triton says nothing when a compile fails, and the exception may keep the manager
 the thread also watches whether the compile is still on its caller's stack.
 """
 
+import atexit
 import os
 import sys
 import threading
@@ -66,6 +67,12 @@ class Claim:
         if self._process == os.getpid():
             self._answered.set()
 
+    def release(self) -> None:
+        """Abandons the claim. If it is held, this returns once the stores have let go of it."""
+        self.abandon()
+        if self._decided.is_set():
+            self._ended.wait()
+
     def _run(self) -> None:
         _, name, key = self._place
         try:
@@ -97,3 +104,10 @@ class Claim:
         while frame and self._compiling and frame is not self._compiling:
             frame = frame.f_back
         return frame is not None
+
+
+@atexit.register
+def _release_all() -> None:
+    """A failed compile often ends the program, before the claim's thread has noticed it."""
+    for claim in list(_held.values()):
+        claim.release()
