@@ -18,7 +18,8 @@ else:
         if not name.startswith("_") or name in ("__all__", "__version__"):
             from . import _public
 
-            globals().update({each: getattr(_public, each) for each in ["__all__", *_public.__all__]})
+            for each in ["__all__", *_public.__all__]:
+                globals().setdefault(each, getattr(_public, each))
         if name not in globals():
             raise AttributeError(f"module 'hkcache' has no attribute '{name}'")
         return globals()[name]

@@ -49,13 +49,30 @@ PyObject *tr_keywords(const tr_call *c, Py_ssize_t first) {
   return dict;
 }
 
-static PyObject *call_grid(const tr_call *c) {
+static PyObject *value_of(const tr_call *c, Py_ssize_t i) {
+  return c->values[i] ? c->values[i] : c->dispatcher->params[i].fallback;
+}
+
+/* Triton launches with what the grid function leaves in the dict. */
+static bool has_arguments(const tr_call *c, PyObject *meta) {
+  PyObject *value;
+  bool is_same = PyDict_GET_SIZE(meta) == c->dispatcher->count;
+  for (Py_ssize_t at = 0, i = 0; is_same && PyDict_Next(meta, &at, NULL, &value); i++)
+    is_same = value == value_of(c, i);
+  return is_same;
+}
+
+static PyObject *call_grid(tr_call *c) {
   const tr_param *params = c->dispatcher->params;
   PyObject *meta = PyDict_New();
   for (Py_ssize_t i = 0; meta && i < c->dispatcher->count; i++)
-    if (PyDict_SetItem(meta, params[i].name, c->values[i] ? c->values[i] : params[i].fallback) < 0)
+    if (PyDict_SetItem(meta, params[i].name, value_of(c, i)) < 0)
       Py_CLEAR(meta);
   PyObject *grid = meta ? PyObject_CallOneArg(c->grid, meta) : NULL;
+  if (grid && !has_arguments(c, meta)) {
+    Py_CLEAR(grid);
+    tr_refuse(c, "a grid function that changes the arguments");
+  }
   Py_XDECREF(meta);
   return grid;
 }

@@ -107,9 +107,9 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *ke
     return NULL;
   PyObject *params;
   self->facts = Py_NewRef(args);
-  if (!PyArg_ParseTuple(args, "OOO!O!O!O!", &self->owner, &self->refusal, &PyTuple_Type, &params,
-                        &PyTuple_Type, &self->stages, &PyTuple_Type, &self->stable_types,
-                        &PyType_Type, &self->constexpr_type) ||
+  if (!PyArg_ParseTuple(args, "OOO!O!O!O!O!", &self->owner, &self->refusal, &PyTuple_Type, &params,
+                        &PyTuple_Type, &self->layers, &PyTuple_Type, &self->stages, &PyTuple_Type,
+                        &self->stable_types, &PyType_Type, &self->constexpr_type) ||
       !read_params(self, params) || !(self->variants = PyDict_New()))
     Py_CLEAR(self);
   return (PyObject *)self;

@@ -85,11 +85,21 @@ static HKPY_COLD bool ask_for_device(tr_call *c) {
   return ok;
 }
 
+/* A replacement for the outermost `run` may call the dispatcher's, and is then not called again. */
+static inline bool has_replaced_run(const tr_dispatcher *self, bool is_run) {
+  for (Py_ssize_t i = is_run; i < PyTuple_GET_SIZE(self->layers); i++)
+    if (PyDict_GetItemWithError(PyTuple_GET_ITEM(self->layers, i), tr_names.run))
+      return true;
+  return false;
+}
+
 static inline bool read_call(tr_call *c, PyObject *const *args, PyObject *keywords,
                              uint64_t skipped) {
   const tr_dispatcher *self = c->dispatcher;
   if (HKPY_UNLIKELY(self->refusal != Py_None))
     return tr_refuse(c, PyUnicode_AsUTF8(self->refusal));
+  if (HKPY_UNLIKELY(has_replaced_run(self, skipped)))
+    return tr_refuse(c, TR_CHANGED);
   if (HKPY_UNLIKELY(c->positional > self->count))
     return tr_refuse(c, "arguments that do not fit");
   for (Py_ssize_t i = 0; i < self->count; i++) {
@@ -109,14 +119,14 @@ static inline bool read_call(tr_call *c, PyObject *const *args, PyObject *keywor
 /* A batch makes the call when it is submitted. */
 static HKPY_COLD PyObject *hand_over(const tr_call *c, hkpy_batch *batch, PyObject *const *args,
                                      PyObject *keywords, uint64_t skipped) {
+  const char *method = batch ? "defer" : skipped ? "hand_run_over" : "hand_over";
   PyObject *named = PyDict_New();
   for (Py_ssize_t i = 0; named && keywords && i < PyTuple_GET_SIZE(keywords); i++, skipped >>= 1)
     if (!(skipped & 1) &&
         PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i), args[c->positional + i]) < 0)
       Py_CLEAR(named);
-  PyObject *result =
-      PyObject_CallMethod(c->dispatcher->owner, batch ? "defer" : "hand_over", "sONN", c->refusal,
-                          c->grid, hkpy_tuple(args, c->positional), named);
+  PyObject *result = PyObject_CallMethod(c->dispatcher->owner, method, "sONN", c->refusal, c->grid,
+                                         hkpy_tuple(args, c->positional), named);
   if (!result || !batch)
     return result;
   PyObject *target, *call;

@@ -1,9 +1,10 @@
 /* What triton.autotune and triton.heuristics do to a call once they are tuned. Their attributes are
- * read at each call, so a change to one of them, or to a config, takes effect as it does in Triton.
- */
+ * read at each call, so a change to a config or a choice takes effect as it does in Triton. */
 #include "triton.h"
 
 #include "../torch.h"
+
+enum { STAGE, STAGE_FN, STAGE_KEYS, STAGE_INDEXES, STAGE_CONFIG_TYPE }; /* the items of a Stage */
 
 static PyObject *attribute(tr_call *c, PyObject *owner, PyObject *name) {
   PyObject *value = PyObject_GetAttr(owner, name);
@@ -98,12 +99,15 @@ static PyObject *choose_config(tr_call *c, PyObject *stage, PyObject *indexes) {
   return Py_XNewRef(config);
 }
 
-static bool apply_config(tr_call *c, PyObject *stage, PyObject *indexes) {
-  PyObject *config = choose_config(c, stage, indexes), *hook, *constants, *name, *value;
+static bool apply_config(tr_call *c, PyObject *stage, PyObject *facts) {
+  PyObject *config = choose_config(c, stage, PyTuple_GET_ITEM(facts, STAGE_INDEXES));
+  PyObject *hook, *constants, *name, *value;
   if (!tr_own(c, config) || !(hook = attribute(c, config, tr_names.pre_hook)) ||
       !(constants = attribute(c, config, tr_names.kwargs)) ||
       PyObject_SetAttr(stage, tr_names.best_config, config) < 0)
     return false;
+  if ((PyObject *)Py_TYPE(config) != PyTuple_GET_ITEM(facts, STAGE_CONFIG_TYPE))
+    return tr_refuse(c, "a config of an unknown kind");
   if (hook != Py_None || !PyDict_Check(constants))
     return tr_refuse(c, "a config with a pre_hook");
   for (Py_ssize_t at = 0; PyDict_Next(constants, &at, &name, &value);)
@@ -118,13 +122,27 @@ static bool apply_config(tr_call *c, PyObject *stage, PyObject *indexes) {
   return true;
 }
 
+static bool is_unchanged(tr_call *c, PyObject *stage, PyObject *name, PyObject *first) {
+  PyObject *now = attribute(c, stage, name);
+  int is_equal = !now                  ? -1
+                 : name == tr_names.fn ? now == first
+                                       : PyObject_RichCompareBool(now, first, Py_EQ);
+  return is_equal > 0 || (is_equal == 0 && tr_refuse(c, TR_CHANGED));
+}
+
+static bool apply_stage(tr_call *c, PyObject *facts) {
+  PyObject *stage = PyTuple_GET_ITEM(facts, STAGE), *keys = PyTuple_GET_ITEM(facts, STAGE_KEYS);
+  if (!is_unchanged(c, stage, tr_names.fn, PyTuple_GET_ITEM(facts, STAGE_FN)))
+    return false;
+  if (keys == Py_None)
+    return apply_heuristics(c, stage);
+  return is_unchanged(c, stage, tr_names.keys, keys) && apply_config(c, stage, facts);
+}
+
 bool tr_pass_stages(tr_call *c) {
   PyObject *stages = c->dispatcher->stages;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(stages); i++) {
-    PyObject *stage = PyTuple_GET_ITEM(PyTuple_GET_ITEM(stages, i), 0);
-    PyObject *indexes = PyTuple_GET_ITEM(PyTuple_GET_ITEM(stages, i), 1);
-    if (!(indexes == Py_None ? apply_heuristics(c, stage) : apply_config(c, stage, indexes)))
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(stages); i++)
+    if (!apply_stage(c, PyTuple_GET_ITEM(stages, i)))
       return false;
-  }
   return true;
 }

@@ -28,7 +28,8 @@ typedef struct tr_dispatcher {
   PyObject *facts;
   PyObject *owner;        /* the Launcher of _launcher.py */
   PyObject *refusal;      /* why every call is handed over, or None */
-  PyObject *stages;       /* a tuple of (stage, the indexes of an autotuner's keys or None) */
+  PyObject *layers;       /* a tuple of the __dict__ of each stage, and then of the function */
+  PyObject *stages;       /* a tuple of the Stage of _launcher.py */
   PyObject *stable_types; /* of constants that can be told apart by their addresses */
   PyTypeObject *constexpr_type;
   PyObject *variants; /* by key; the values are the holders of variant.c */
@@ -64,6 +65,8 @@ typedef struct tr_call {
   PyObject *owned[TR_OWNED], *named[TR_OWNED];
 } tr_call;
 
+#define TR_CHANGED "a function that was changed after it was wrapped"
+
 /* A function on a call that returns false has set either `refusal` or a Python exception. */
 static inline bool tr_refuse(tr_call *c, const char *refusal) {
   c->refusal = refusal;
@@ -87,10 +90,9 @@ static inline bool tr_own(tr_call *c, PyObject *value) {
   X(configs)                                                                                       \
   X(data_ptr)                                                                                      \
   X(dtype)                                                                                         \
-  X(grid)                                                                                          \
-  X(kwargs)                                                                                        \
-  X(pre_hook) X(value) X(values) X(warmup) X(num_warps) X(num_ctas) X(num_stages) X(maxnreg)       \
-      X(ir_override)
+  X(fn)                                                                                            \
+  X(keys) X(run) X(grid) X(kwargs) X(pre_hook) X(value) X(values) X(warmup) X(num_warps)           \
+      X(num_ctas) X(num_stages) X(maxnreg) X(ir_override)
 #define TR_MEMBER(name) PyObject *(name);
 extern struct tr_names { TR_NAMES(TR_MEMBER) } tr_names;
 
@@ -141,7 +143,7 @@ extern uint64_t tr_misses;
 extern uint64_t tr_launches;
 extern PyMethodDef tr_launch_functions[];
 /* Launches, or records if there is a `batch`. It skips the keywords that `skipped` has a bit for.
- */
+ * Only a call through `run` has such keywords. */
 PyObject *tr_launch(tr_dispatcher *dispatcher, PyObject *grid, hkpy_batch *batch,
                     PyObject *const *args, Py_ssize_t count, PyObject *keywords, uint64_t skipped);
 

@@ -190,6 +190,26 @@ def asks_twice():
     print(read_group(KEY))
 
 
+def replaced_code(value):
+    source = ASTSource(fill, {"y": "*i32", "N": "constexpr"}, {"N": 111})
+
+    def ptx(**options):
+        return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options).asm["ptx"]
+
+    Path("mine.ptx").write_text(ptx().replace(", 111;", f", {value};"))
+    print(f", {value};" in ptx(ir_override="mine.ptx"))
+
+
+def hits_often():
+    write_group(KEY, 1)
+    paths = [CacheManager(KEY).get_group(GROUP)[GROUP] for _ in range(3)]
+    write_group(KEY, 2)
+    assert Path(paths[0]).read_bytes() == files_of(1)[GROUP]
+    assert Path(path := CacheManager(KEY).get_group(GROUP)[GROUP]).read_bytes() == files_of(2)[GROUP]
+    os.unlink(path)
+    print(len(set(paths)), read_group(KEY))
+
+
 def stored_group():
     paths = CacheManager(KEY).get_group(GROUP)
     print({name: Path(path).read_text() for name, path in paths.items()})

@@ -1,11 +1,13 @@
 """Launches with and without `cached`, on the CUDA driver's test double."""
 
+import copy
 import gc
 import struct
 import sys
 import threading
 import weakref
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import hkcache as hk
 import pytest
@@ -235,6 +237,111 @@ def test_a_change_to_the_autotuner_takes_effect():
     with counted(handed_over=1, reason="a config with a pre_hook"):
         function[(1,)](y, 96)
     assert len(zeroed) == 1
+
+
+def test_a_replaced_part_of_the_autotuner_takes_effect():
+    class Wider(triton.Config):
+        def all_kwargs(self):
+            return super().all_kwargs() | {"num_warps": 8}
+
+    function = cached(triton.autotune([Wider({"BLOCK": 32, "EVEN": 1})], key=[])(tiled))
+    function[(1,)](y, 96)
+    assert state().block[0] == 256
+    function = cached(tuned())
+    first = function[(1,)](y, 96)
+    function.keys.clear()
+    function[(1,)](y, 1024)
+    function[(1,)](y, 96)
+    assert state().block[0] == 128
+    function.keys.append("n")
+    assert function[(1,)](y, 96) is first
+    function.fn = triton.heuristics({"EVEN": lambda args: 7})(tiled)
+    assert function[(1,)](y, 96).src.constants[(3,)] == 7
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_a_replaced_run_is_called_once(is_inner):
+    inner = triton.jit(tiled.fn)
+    function = cached(triton.heuristics({"EVEN": lambda args: 1})(inner))
+    function[(1,)](y, 96, 32)
+    owner, calls = inner if is_inner else function, []
+    run = owner.run
+    owner.run = lambda *args, **kwargs: calls.append(run(*args, **kwargs, num_warps=8))
+    function[(1,)](y, 96, 32)
+    function[(1,)](y, True, tl.constexpr(32), extern_libs={})  # `run` hands this one over
+    assert (len(calls), state().block[0]) == (2, 256)
+
+
+def test_a_copy_is_a_function_of_its_own():
+    function = cached(triton.autotune([triton.Config({"BLOCK": 32, "EVEN": 1})], key=[])(tiled))
+    other = copy.copy(function)
+    other.configs = [triton.Config({"BLOCK": 32, "EVEN": 1}, num_warps=8)]
+    for each, threads in [(function, 128), (other, 256)]:
+        with counted(launches=1):
+            each[(1,)](y, 96)
+        assert state().block[0] == threads
+    assert type(fast)(tiled.fn)[(1,)](y, 96, 32, 1).name == "tiled"
+
+
+@dataclass
+class Settings:
+    scale: int
+
+
+SETTINGS = tl.constexpr(Settings(2))
+
+
+@pytest.mark.skipif(triton.__version__ < "3.8", reason="Triton refuses the kernel")
+def test_a_global_that_changes_in_place_is_noticed(monkeypatch):
+    @cached
+    @triton.jit
+    def scaled(y):
+        tl.store(y, SETTINGS.scale)
+
+    scaled[(1,)](y)
+    monkeypatch.setattr(SETTINGS.value, "scale", 3)
+    with refuses(RuntimeError, "SETTINGS has changed"):
+        scaled[(1,)](y)
+
+
+def test_a_grid_function_may_change_an_argument():
+    def grid(meta):
+        meta["a"] = 7.5
+        return (1,)
+
+    batch = hk.Batch()
+    batch.add(fast[grid], 1.5, y, 160)
+    for launch in (lambda: fill[grid](1.5, y, 160), lambda: fast[grid](1.5, y, 160), batch.submit):
+        fill[(1,)](0.5, y, 160)
+        launch()
+        assert state().argument.startswith(struct.pack("f", 7.5))
+
+
+def test_a_deferred_grid_follows_the_heuristics_of_the_chosen_config():
+    def bench(call, quantiles):
+        call()
+        return [float(state().block[0] != 32)] * 3
+
+    configs = [triton.Config({"BLOCK": 32}, num_warps=warps) for warps in (4, 1)]
+    by_warps = triton.heuristics({"EVEN": lambda args: args["num_warps"]})
+    function, batch = cached(triton.autotune(configs, key=[], do_bench=bench)(by_warps(tiled))), hk.Batch()
+    batch.add(function[lambda meta: (64 // meta["EVEN"],)], y, 96)
+    batch.submit()
+    assert (state().grid[0], state().block[0]) == (64, 32)
+
+
+def test_a_deferred_call_is_refused_if_it_would_differ_from_a_recorded_one():
+    tuner = triton.autotune([triton.Config({"BLOCK": 32}, pre_hook=len)], key=[])
+    function = cached(tuner(triton.heuristics({"EVEN": lambda args: step})(tiled)))
+    batch, before, step = hk.Batch(), state().launches, 1
+    batch.add(function[(1,)], y, 96)
+    step = 2
+    with refuses(ValueError, "heuristics"):
+        batch.submit()
+    batch.add(function[(1,)], y, 96)
+    with refuses(ValueError, "without PyTorch"):
+        batch.submit(new_stream())
+    assert state().launches == before
 
 
 def test_a_batch_keeps_the_order_of_all_kinds_of_launches():

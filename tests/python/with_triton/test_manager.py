@@ -84,6 +84,15 @@ def test_an_overridden_kernel_is_not_stored_and_dumps_stay_tritons():
     assert list(Path(".triton/dump").glob("*/fill.ptx"))
 
 
+def test_a_file_or_a_kernel_from_an_experiment_is_not_stored():
+    assert [scene("replaced_code", value) for value in (222, 333)] == ["True\n"] * 2
+    assert [scene("single_file", "a", TRITON_KERNEL_OVERRIDE="1") for _ in "ab"] == ["None\n"] * 2
+
+
+def test_a_repeated_hit_unpacks_nothing_more():
+    assert scene("hits_often") == "1 True\n"
+
+
 def test_sixteen_processes_on_four_directories_compile_five_kernels_five_times(server):
     scene("cluster", server)
     assert compiles() == 5

@@ -1,8 +1,9 @@
 """Wrapping a function of Triton, and the calls that its dispatcher makes when it cannot launch by itself."""
 
+import copy
 import enum
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
@@ -10,7 +11,7 @@ from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface, 
 
 from .. import _core
 from .._cache import triton_fallbacks
-from ._deferred import Deferred, settle_grid
+from ._deferred import Call, Deferred
 from ._variant import Variant, describe
 
 OLDEST, NEWEST = (3, 5), (3, 9)  # the releases whose launch this package knows
@@ -58,11 +59,22 @@ def _describe_parameter(parameter: Any) -> tuple[Any, ...]:
     return sys.intern(parameter.name), parameter.is_constexpr, specialises, aligns, *default
 
 
-def _describe_stage(stage: Any) -> tuple[Any, tuple[int, ...] | None]:
+class Stage(NamedTuple):
+    """What stages.c reads. It hands calls over once `fn` or `keys` differs from the stage's."""
+
+    stage: Any
+    fn: Any
+    keys: Any = None
+    indexes: tuple[int, ...] = ()  # of the parameters that the keys name
+    config_type: type = triton.Config
+
+
+def _describe_stage(stage: Any) -> Stage:
     if isinstance(stage, Heuristics):
-        return stage, None
+        return Stage(stage, stage.fn)
     names = stage.arg_names
-    return stage, tuple(names.index(key) for key in stage.keys if key in names)
+    indexes = tuple(names.index(key) for key in stage.keys if key in names)
+    return Stage(stage, stage.fn, copy.copy(stage.keys), indexes)
 
 
 class Launcher:
@@ -76,13 +88,14 @@ class Launcher:
             self,
             refusal,
             () if refusal else tuple(map(_describe_parameter, self._jit.params)),
+            () if refusal else tuple(map(vars, [*self._stages, self._jit])),
             () if refusal else tuple(map(_describe_stage, self._stages)),
             () if refusal else (tl.dtype, triton.runtime.jit.JITCallable, enum.Enum, type),
             tl.constexpr,
         )
 
-    def triton_run(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function.run(*args, **kwargs)
+    def triton_run(self, /, *args: Any, **kwargs: Any) -> Any:
+        return type(self._function).run(self._function, *args, **kwargs)
 
     def current_device(self) -> int:
         return int(driver.active.get_current_device())
@@ -95,14 +108,21 @@ class Launcher:
         triton_fallbacks[why] += 1
         return self._function[grid](*args, **kwargs)
 
+    def hand_run_over(
+        self, why: str, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        triton_fallbacks[why] += 1
+        return self.triton_run(*args, grid=grid, warmup=False, **kwargs)
+
     def defer(
         self, why: str, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[_core.Target, Deferred]:
         """The call is counted when it is made, and by then it may be understood."""
         _follow_streams()
         device = self.current_device()
-        launch = self.dispatcher.with_grid(settle_grid(self._stages, self._jit, grid, args, kwargs))
-        return _core.Target(f"cuda:{device}"), Deferred(device, launch, args, kwargs)
+        call = Call(*_unwrap(self._function), args, kwargs)
+        launch = self.dispatcher.with_grid(call.settle_grid(grid))
+        return _core.Target(f"cuda:{device}"), Deferred(device, launch, call)
 
 
 def _follow_streams() -> None:
@@ -139,6 +159,10 @@ def wrap(function: Any) -> Any:
         "__getitem__": dispatcher.with_grid,
         "run": dispatcher.run,
         "_hkcache_original": original,
+        # The dispatcher serves this one function, so the class must get no other instance.
+        "__new__": lambda _, *args, **kwargs: type(original)(*args, **kwargs),
+        "__copy__": lambda _: wrap(copy.copy(original)),
+        "__deepcopy__": lambda _, seen: wrap(copy.deepcopy(original, seen)),
         "__module__": type(original).__module__,
     }
     if "arg_names" in vars(original):

@@ -18,6 +18,10 @@ from ._folder import new_folder
 
 Files = dict[str, bytes]
 
+# The paths of what this process has unpacked, by Triton's key and the blob's name.
+_unpacked: dict[tuple[str, str], dict[str, str]] = {}
+os.register_at_fork(after_in_child=_unpacked.clear)
+
 
 def _pack(files: Files) -> bytes:
     """A line of JSON with each file's size by its name, and then the files in that order."""
@@ -32,6 +36,21 @@ def _unpack(blob: bytes) -> dict[str, memoryview]:
         files[name] = view[at : at + size]
         at += size
     return files
+
+
+def _read_all(paths: dict[str, str]) -> Files:
+    files = {}
+    for name, path in paths.items():
+        with open(path, "rb") as file:
+            files[name] = file.read()
+    return files
+
+
+def _still_hold(paths: dict[str, str], blob: bytes) -> bool:
+    try:
+        return _pack(_read_all(paths)) == blob
+    except FileNotFoundError:
+        return False
 
 
 def _find_caller(module: str, function: str) -> FrameType | None:
@@ -63,7 +82,7 @@ class CacheManager(cache.CacheManager):  # type: ignore[misc]
 
     def get_file(self, filename: str) -> str | None:
         if filename not in self._paths and (blob := self._find(filename, "file")):
-            self._write_all(blob)
+            self._write_all(filename, blob)
         return self._paths.get(filename)
 
     def has_file(self, filename: str) -> bool:
@@ -71,10 +90,10 @@ class CacheManager(cache.CacheManager):  # type: ignore[misc]
 
     def put(self, data: Any, filename: str, binary: bool = True) -> str:
         content = data if isinstance(data, bytes) else str(data).encode()
-        if filename in self._paths:  # the file may be a library that is loaded
-            os.unlink(self._paths.pop(filename))
+        if filename in self._paths:  # that file may be in use, so it stays as it is
+            self._folder, self._paths = None, {}
         path = self._write(filename, content)
-        if not self._is_group:
+        if not self._is_group and not knobs.compilation.override:
             self._replace(filename, "file", {filename: content})
         return path
 
@@ -87,15 +106,16 @@ class CacheManager(cache.CacheManager):  # type: ignore[misc]
             self._claim = Claim(filename, f"group {self.key}", compiling)
             weakref.finalize(self, self._claim.abandon)
             blob = self._claim.wait()
-        return None if blob is None else self._serve_inductor(self._write_all(blob))
+        return None if blob is None else self._serve_inductor(self._write_all(filename, blob))
 
     def put_group(self, filename: str, group: dict[str, str]) -> None:
-        files = {}
-        for name, path in group.items():
-            with open(path, "rb") as file:
-                files[name] = file.read()
+        files = _read_all(group)
         claim, self._claim = self._claim, None
-        if not knobs.compilation.override and not (claim and claim.fulfil(_pack(files))):
+        # Triton's key has the name of a file that replaces a stage's code, but not its contents.
+        if knobs.compilation.override or b'"ir_override": "' in files.get(filename, b""):
+            if claim:
+                claim.release()
+        elif not (claim and claim.fulfil(_pack(files))):
             self._replace(filename, "group", files)
         self._serve_inductor(group)
 
@@ -120,15 +140,19 @@ class CacheManager(cache.CacheManager):  # type: ignore[misc]
         self._paths[name] = path
         return path
 
-    def _write_all(self, blob: bytes) -> dict[str, str]:
-        return {name: self._write(name, content) for name, content in _unpack(blob).items()}
+    def _write_all(self, blob_name: str, blob: bytes) -> dict[str, str]:
+        paths = _unpacked.get((self.key, blob_name))
+        if paths is None or not _still_hold(paths, blob):
+            paths = {name: self._write(name, content) for name, content in _unpack(blob).items()}
+            _unpacked[self.key, blob_name] = paths
+        self._paths |= paths
+        return dict(paths)
 
     def _serve_inductor(self, paths: dict[str, str]) -> dict[str, str]:
         """torch.compile takes its fast launcher only for a cubin in Triton's own directory."""
         inductor = "torch._inductor.runtime.triton_heuristics"
         if inductor in sys.modules and _find_caller(inductor, "_precompile_config"):
-            for name, path in paths.items():
-                if name.endswith(".cubin"):
-                    with open(path, "rb") as file:
-                        cache.FileCacheManager(self.key).put(file.read(), name)
+            cubins = {name: path for name, path in paths.items() if name.endswith(".cubin")}
+            for name, content in _read_all(cubins).items():
+                cache.FileCacheManager(self.key).put(content, name)
         return paths

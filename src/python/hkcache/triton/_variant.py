@@ -1,6 +1,8 @@
 """Asking Triton for the kernel of a call, and describing how to launch it without Triton."""
 
+import enum
 from collections.abc import Iterable, Iterator
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import triton.language as tl
@@ -95,7 +97,9 @@ def _is_mutable(value: Any) -> bool:
         return _is_mutable(value.value)
     if isinstance(value, tuple):
         return any(map(_is_mutable, value))
-    return isinstance(value, (list, dict, set, bytearray))
+    plain = (type(None), int, float, complex, str, bytes, enum.Enum, tl.dtype)
+    code = (type, FunctionType, BuiltinFunctionType, ModuleType, jit.JITCallable)
+    return not isinstance(value, plain + code)
 
 
 def _guard_globals(function: Any) -> Iterator[Guard]:
