@@ -39,6 +39,8 @@ if [[ -n $(files '\.pyi?$' | tr -d '\0') ]]; then
     "$python/bin/pip" install --quiet --disable-pip-version-check ruff==0.14.0 mypy==1.18.2
   fi
   files '\.pyi?$' | xargs -0 "$python/bin/ruff" check --no-cache --quiet
+  # The C sources in src/python/triton must not be taken for Triton itself.
   files '\.pyi?$' | { grep -zv '^tests/' || true; } |
-    MYPYPATH=src/python xargs -0r "$python/bin/mypy" --strict --ignore-missing-imports --cache-dir "$python/cache"
+    MYPYPATH=src/python xargs -0r "$python/bin/mypy" --strict --ignore-missing-imports \
+      --no-namespace-packages --cache-dir "$python/cache"
 fi

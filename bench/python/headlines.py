@@ -26,8 +26,13 @@ PYTHON = {
     "hkcache on PyTorch tensors": "python/hkcache",
     "tvm-ffi on PyTorch tensors": "python/tvm_ffi",
     "Triton on PyTorch tensors": "python/triton",
+    "Triton with [`cached`](triton.md)": "python/triton_cached",
     "hkcache on CuPy arrays": "python/hkcache_on_cupy",
     "CuPy's `RawKernel`": "python/cupy",
+    "hkcache, two kernels in turn": "python_alternating/hkcache",
+    "Triton with `cached`, two kernels in turn": "python_alternating/triton_cached",
+    "hkcache in a batch of 100": "python/hkcache_batch",
+    "Triton with `cached`, in a batch of 100": "python/triton_cached_batch",
 }
 BATCHES = {
     "the same step repeated": "batch/cuda/wide/plain",

@@ -84,15 +84,12 @@ static inline bool tr_own(tr_call *c, PyObject *value) {
   return value != NULL;
 }
 
-#define TR_NAMES(X)                                                                                \
-  X(best_config)                                                                                   \
-  X(cache)                                                                                         \
-  X(configs)                                                                                       \
-  X(data_ptr)                                                                                      \
-  X(dtype)                                                                                         \
-  X(fn)                                                                                            \
-  X(keys) X(run) X(grid) X(kwargs) X(pre_hook) X(value) X(values) X(warmup) X(num_warps)           \
-      X(num_ctas) X(num_stages) X(maxnreg) X(ir_override)
+/* clang-format off */
+#define TR_NAMES(X) \
+  X(best_config) X(cache) X(configs) X(data_ptr) X(dtype) X(fn) X(grid) X(ir_override) X(keys) \
+  X(kwargs) X(maxnreg) X(num_ctas) X(num_stages) X(num_warps) X(pre_hook) X(run) X(value) \
+  X(values) X(warmup)
+/* clang-format on */
 #define TR_MEMBER(name) PyObject *(name);
 extern struct tr_names { TR_NAMES(TR_MEMBER) } tr_names;
 

@@ -167,7 +167,7 @@ static CUresult run(double_launch *launch, object *function, void **params) {
   launch->device = context->as_context.device;
   launch->from_ptx = function->as_function.module->as_module.is_ptx;
   launch->architecture = function->as_function.module->as_module.architecture;
-  if (double_control.settings.argument_bytes)
+  if (params && double_control.settings.argument_bytes)
     memcpy(launch->argument, params[0], (size_t)double_control.settings.argument_bytes);
   double_control.last = *launch;
   double_control.launches++;

@@ -25,7 +25,7 @@ def _is_plain(layer: Any, kind: Any) -> bool:
 
 def _unwrap(function: Any) -> tuple[list[Any], Any]:
     """The autotuners and heuristics from the outside in, and then the JITFunction or None."""
-    stages = []
+    stages: list[Any] = []
     while True:
         function = getattr(type(function), "_hkcache_original", function)
         if not (_is_plain(function, Autotuner) or _is_plain(function, Heuristics)):
@@ -88,7 +88,7 @@ class Launcher:
             self,
             refusal,
             () if refusal else tuple(map(_describe_parameter, self._jit.params)),
-            () if refusal else tuple(map(vars, [*self._stages, self._jit])),
+            () if refusal else tuple(each.__dict__ for each in [*self._stages, self._jit]),
             () if refusal else tuple(map(_describe_stage, self._stages)),
             () if refusal else (tl.dtype, triton.runtime.jit.JITCallable, enum.Enum, type),
             tl.constexpr,

@@ -176,7 +176,7 @@ def _ask_triton(
     function: Any, device: int, args: tuple[Any, ...], kwargs: dict[str, Any], guards: list[Guard]
 ) -> tuple[tuple[Slot, ...], Code]:
     """Triton's own errors pass through, as they would from its launch."""
-    never = ({}, None, 1)  # a guard for a refusal that may not apply to the next call
+    never: Guard = ({}, None, 1)  # a guard for a refusal that may not apply to the next call
     if driver.active.get_current_device() != device:
         guards.append(never)
         raise NotUnderstoodError("a tensor that is empty or not on the current device")
