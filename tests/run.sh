@@ -96,8 +96,8 @@ for script in tests/"${HK_TEST_SCRIPTS:-scripts}"/test_*.sh; do
 done
 
 # PyTorch and CuPy load the real driver, so they cannot share a process with its double.
-for part in package frameworks; do
-  run "python/$part" tests/python/run.sh "tests/python/$part"
+for part in tests/python/package tests/python/frameworks/test_*.py; do
+  run "${part#tests/}" tests/python/run.sh "$part"
 done
 # Once with each Triton that HK_TEST_TRITON names; without any, they are skipped.
 IFS=: read -ra tritons <<<"${HK_TEST_TRITON:-none}"

@@ -50,7 +50,7 @@ run_tests() {
   export HK_TEST_JOBS=$((($(nproc) + 1) / 2))
   labels '^bench/|^cpp/[^ ]*$|^(chaos|cpp)/.*\[host\]' | run_labels host >"$out/group-0.log" 2>&1 &
   groups+=($!)
-  labels '^real/|^python/frameworks|gpu\]$' | HK_TEST_PYTHON=${PYTHON:-python3} run_labels cuda >"$out/group-1.log" 2>&1 &
+  labels '^real/|frameworks|gpu\]$' | HK_TEST_PYTHON=${PYTHON:-python3} run_labels cuda >"$out/group-1.log" 2>&1 &
   groups+=($!)
   while read -r spec name; do
     [[ $spec == opencl:* ]] || continue
