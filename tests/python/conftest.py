@@ -12,6 +12,12 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
 
 
+def pytest_sessionfinish(session, exitstatus):
+    """Every file may be skipped. tests/run.sh still fails a run that reports nothing."""
+    if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        session.exitstatus = pytest.ExitCode.OK
+
+
 def pytest_terminal_summary(terminalreporter):
     words = {"passed": "      OK", "skipped": " SKIPPED", "failed": " FAILED ", "error": " FAILED "}
     for outcome, word in words.items():
