@@ -263,13 +263,14 @@ static void a_launch_from_a_batched_kernel_is_not_batched(void **state) {
   for (hk_target **outer = (hk_target *[]){f->target, unwatched, NULL}; *outer; outer++) {
     hk_launch_config config = {.grid = {1}};
     assert_ok(hk_batch_create(*outer, &config.batch));
-    assert_ok(relay_launch(relay_lookup(*outer, NULL), &config, (void *)run_thrice, &c));
+    for (int i = 0; i < 2; i++)
+      assert_ok(relay_launch(relay_lookup(*outer, NULL), &config, (void *)run_thrice, &c));
     assert_ok(hk_batch_submit(config.batch, NULL));
     hk_batch_destroy(config.batch);
   }
   hk_target_close(unwatched);
-  assert_int_equal(own_row("relay")->uses.batched, 1);
-  assert_int_equal(own_row("inner")->uses.launches, 6);
+  assert_int_equal(own_row("relay")->uses.batched, 2);
+  assert_int_equal(own_row("inner")->uses.launches, 12);
   assert_int_equal(own_row("inner")->uses.batched, 0);
 }
 

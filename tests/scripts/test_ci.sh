@@ -25,8 +25,9 @@ labels() {
 }
 
 every_program_and_script_has_a_label() {
-  diff <(printf '%s\n' tests/*/test_*.{c,cpp} tests/scripts/test_*.sh tests/python/*/ |
-    grep -v __pycache__ | sed -E 's/^tests.//; s/(\.c(pp)?|\/)$//' | sort) \
+  diff <(printf '%s\n' tests/*/test_*.{c,cpp} tests/scripts/test_*.sh tests/python/*/ \
+    tests/python/frameworks/test_*.py | grep -vE '__pycache__|frameworks/$' |
+    sed -E 's/^tests.//; s/(\.c(pp)?|\/)$//' | sort) \
     <(labels | cut -d' ' -f1 | sort -u)
 }
 

@@ -49,7 +49,8 @@ source_breaches() (
       if (!is_public && layer != "python" && !(layer in depth)) breach("its folder is no layer")
     }
     layer == "python" {
-      if (/^[ \t]*#[ \t]*include *["<](\.\.|[a-z]+\/)/ && !/<hkcache\//)
+      if (/^[ \t]*#[ \t]*include *["<](\.\.|[a-z]+\/)/ && !/<hkcache\// &&
+          !(subfolder_of(path, "python") && /"\.\.\/[a-z_]+\.h"/))
         breach("the Python package uses only the public headers")
       next
     }
@@ -158,6 +159,7 @@ src/sync/table.c|#include "base/../kernel/def.h"|from src/
 src/module/a.c|#include "module.h"|from src/
 src/extra/a.c|int a;|no layer
 src/python/a.c|#include "base/error.h"|only the public headers
+src/python/triton/a.c|#include "../../base/error.h"|only the public headers
 src/backends/cuda/a.c|#include "observe/profile/clock.h"|own headers, sync and base
 src/backends/cuda/a.c|#include "backends/host/b.h"|name a backend
 src/backends/common/toolchain_info.c|#include "backends/host/b.h"|name a backend

@@ -5,8 +5,9 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
-#include "observe/profile/probes.h"
+#include "base/probe_path.h"
 
 static _Atomic(__typeof__(cuLaunchKernelEx) *) per_thread_launch;
 static _Atomic(__typeof__(cuGraphLaunch) *) per_thread_graph_launch;
@@ -24,7 +25,7 @@ static CUresult graph_launch(CUgraphExec graph, CUstream stream) {
 }
 
 void hk_cuda_bypass_probe(void *library, hk_cuda_driver *driver) {
-  if (!hk_probes_include_cuda())
+  if (!hk_is_probe(secure_getenv(HK_INJECTION_VARIABLE)))
     return;
   per_thread_launch = (__typeof__(cuLaunchKernelEx) *)dlsym(library, "cuLaunchKernelEx_ptsz");
   per_thread_graph_launch = (__typeof__(cuGraphLaunch) *)dlsym(library, "cuGraphLaunch_ptsz");

@@ -15,17 +15,9 @@ static bool counts_call(bool *out_has_queued) {
   return hk_tally_is_in_driver || hk_tally_is_batched || hk_miss_is_watched();
 }
 
-static bool is_probe(const char *path) {
-  return path && hk_starts_with(hk_base_name(path), HK_PROBE_PREFIX);
-}
-
-bool hk_probes_include_cuda(void) {
-  return is_probe(secure_getenv(HK_INJECTION_VARIABLE));
-}
-
 /* A probe does nothing until its driver starts it, and is never unloaded. */
 static void introduce(const char *path) {
-  if (!is_probe(path))
+  if (!hk_is_probe(path))
     return;
   void *probe = hk_loader_open(path, RTLD_NOW | RTLD_LOCAL);
   hk_probe_defer_fn *defer = probe ? (hk_probe_defer_fn *)dlsym(probe, HK_PROBE_DEFER) : NULL;

@@ -5,12 +5,8 @@
 #ifndef HK_OBSERVE_PROFILE_PROBES_H
 #define HK_OBSERVE_PROFILE_PROBES_H
 
-#include <stdbool.h>
+#include "base/probe_path.h"
 
-#define HK_PROBE_PREFIX "libhkcache-probe-"
-/* The variables from which the drivers take them. The second holds a list, with colons. */
-#define HK_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
-#define HK_LAYERS_VARIABLE "OPENCL_LAYERS"
 /* `hkcache profile` moves the user's own injection here, and the probe starts it. */
 #define HK_NEXT_INJECTION_VARIABLE "HKCACHE_PROFILE_INJECTION"
 /* Names the CUPTI that the probe is to use. */
@@ -26,7 +22,5 @@ typedef void hk_probe_defer_fn(hk_counts_call_fn *counts_call);
 /* Loads the probes that those variables name, and gives them this copy's function. Call it without
  * the lock. */
 void hk_probes_introduce(void);
-/* Whether the CUDA driver has been told to load its probe. */
-bool hk_probes_include_cuda(void);
 
 #endif

@@ -116,6 +116,7 @@ static CUresult replay(const object *graph, CUstream stream) {
     double_leave_trail(items[i].digest);
   for (size_t i = 0; !result && i < graph->size && i < DOUBLE_NODES; i++)
     double_control.last_nodes[i] = items[i].node;
+  double_control.last.stream = stream;
   double_control.last_node_count = result ? 0 : graph->size;
   for (size_t i = 0; !result && i < graph->size; i++)
     result = is_loaded(&items[i])

@@ -192,19 +192,30 @@ def test_a_batch_becomes_a_graph_on_the_stream_that_is_current_at_its_submit(str
     assert hk.stats()["graph_replays"] > before
 
 
+def trail_of(launch, i):
+    """A digest of the kernel, its sizes and its arguments, whether or not a graph launches it."""
+    control = ctypes.addressof(ctypes.c_char.in_dll(driver, "double_control"))
+    stand_in.take_trail(control, 2)
+    launch(i)
+    return stand_in.take_trail(control, 0)
+
+
 def replays_during(launch, count=40):
-    before, launches = hk.stats()["graph_replays"], state().launches
+    """Each launch must do at once what it does when a launch of other sizes precedes it."""
+    expected = []
     for i in range(count):
-        launch(i)
-    assert state().launches == launches + count
+        fill[7, 7](tensor(), 0)
+        expected.append(trail_of(launch, i))
+    assert len(set(expected) - {0}) == count
+    before = hk.stats()["graph_replays"]
+    assert [trail_of(launch, i) for i in range(count)] == expected
     return hk.stats()["graph_replays"] - before
 
 
 def test_a_streak_of_one_kernel_goes_through_a_graph_at_once(stream):
     def launch(i):
         fill[3, 32](Tensor(ADDRESS + 16 * i, [4], device=(CUDA, 0)), i)
-        assert state().argument[:8] == struct.pack("P", ADDRESS + 16 * i)
-        assert (state().stream, state().grid) == (stream, (3, 1, 1))
+        assert state().stream == stream
 
     stand_in.set_stream(0, stream)
     assert replays_during(launch) >= 20

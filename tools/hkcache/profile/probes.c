@@ -21,17 +21,13 @@ static char *find_probe(const char *backend) {
   return found;
 }
 
-static bool is_probe(const char *path) {
-  return hk_starts_with(hk_base_name(path), HK_PROBE_PREFIX);
-}
-
 static bool set_variable(const char *name, const char *value) {
   return setenv(name, value, 1) == 0 || COMMAND_FAIL("cannot set %s: %s", name, strerror(errno));
 }
 
 static bool install_injection(const char *probe) {
   const char *theirs = getenv(HK_INJECTION_VARIABLE);
-  return (!theirs || is_probe(theirs) || set_variable(HK_NEXT_INJECTION_VARIABLE, theirs)) &&
+  return (!theirs || hk_is_probe(theirs) || set_variable(HK_NEXT_INJECTION_VARIABLE, theirs)) &&
          set_variable(HK_INJECTION_VARIABLE, probe);
 }
 
@@ -42,7 +38,7 @@ static bool install_layer(const char *probe) {
   char *copy = strdup(theirs ? theirs : ""), *rest = copy;
   hk_text list = {.failed = !copy};
   for (const char *layer; (layer = strsep(&rest, ":"));)
-    if (*layer && !is_probe(layer))
+    if (*layer && !hk_is_probe(layer))
       hk_text_printf(&list, "%s:", layer);
   hk_text_puts(&list, probe);
   bool is_set =
