@@ -70,19 +70,19 @@ void hk_cache_entry_free(hk_cache_entry *entry) {
 
 hk_cache_entry hk_cache_entry_of(const hk_keyed_request *keyed) {
   const hk_request *request = &keyed->request;
-  return (hk_cache_entry){.key = keyed->key,
-                          .backend = (char *)keyed->job.backend->name,
-                          .form = (char *)keyed->job.device->form,
-                          .architecture = keyed->job.device->architecture,
-                          .name = (char *)request->name,
-                          .source = keyed->job.snapshot->text,
-                          .flags = {(char **)request->flags, request->flag_count, false},
-                          .entries = {(char **)request->entries, request->entry_count, false},
-                          .toolchain = keyed->inputs.toolchain,
-                          .dependencies = keyed->discovered.count ? keyed->dependencies
-                                                                  : keyed->scan.dependencies,
-                          .dependency_count = keyed->scan.count + keyed->discovered.count,
-                          .discovered_state = keyed->discovered.state};
+  return (hk_cache_entry){
+      .key = keyed->key,
+      .backend = (char *)keyed->job.backend->name,
+      .form = (char *)keyed->job.device->form,
+      .architecture = keyed->job.device->architecture,
+      .name = (char *)request->name,
+      .source = keyed->job.snapshot->text,
+      .flags = {.items = (char **)request->flags, .count = request->flag_count},
+      .entries = {.items = (char **)request->entries, .count = request->entry_count},
+      .toolchain = keyed->inputs.toolchain,
+      .dependencies = keyed->discovered.count ? keyed->dependencies : keyed->scan.dependencies,
+      .dependency_count = keyed->scan.count + keyed->discovered.count,
+      .discovered_state = keyed->discovered.state};
 }
 
 hk_stand_in hk_stand_in_for(hk_digest digest) {

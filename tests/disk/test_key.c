@@ -42,6 +42,7 @@ static void assert_key(const hk_source *source, const hk_options *options, const
   const hk_key key = keyed.key;
   hk_keyed_free(&keyed);
   hk_snapshot_free(&snapshot);
+  hk_probe_results_clear(&probes);
   hk_files_clear(&files);
   assert_string_equal(
       text_of("%s %s", hk_digest_hex(&key.request).hex, hk_digest_hex(&key.variant).hex),
