@@ -4,13 +4,15 @@
 # With HK_TEST_LIST set, it only prints what it would run: a label, a tab and a path on each line.
 # HK_TEST_JOBS programs run at once: by default, one for each processor. Each may take
 # HK_TEST_TIMEOUT seconds. HK_TEST_SCRIPTS names another folder of scripts than tests/scripts.
+# HK_TEST_EXCEPT is a pattern for labels to leave out.
 # HK_TEST_POCL_CACHE names a folder for PoCL's own cache, so that a second run builds less.
 set -uo pipefail
 
 cd "$(dirname "$0")/.." || exit 2
 HK_TEST_BUILD=$(realpath -m "${1:?usage: tests/run.sh BUILD [PATTERN]}") || exit 2
 export HK_TEST_BUILD
-pattern=${2:-.}
+pattern=${2:-.} except=${HK_TEST_EXCEPT:-^$}
+unset HK_TEST_EXCEPT
 programs=$HK_TEST_BUILD/tests
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -48,7 +50,7 @@ judge() {
 # run LABEL COMMAND...: starts it as soon as a processor is free.
 started=0
 run() {
-  [[ $1 =~ $pattern ]] || return 0
+  [[ $1 =~ $pattern && ! $1 =~ $except ]] || return 0
   if [[ -n ${HK_TEST_LIST:-} ]]; then
     printf '%s\t%s\n' "$1" "${!#}"
     return

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Prints the value of ONLY that picks the tests to run under a sanitizer, and checks their list.
-# Usage: tests/sanitized.sh asan|tsan [LIST]    the default list is tests/sanitizers.txt
+# Usage: tests/sanitized.sh asan|only-asan|tsan [LIST]    the default list is tests/sanitizers.txt
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 sanitizer=${1:-} list=${2:-tests/sanitizers.txt}
-if [[ $sanitizer != asan && $sanitizer != tsan ]]; then
-  echo 'usage: tests/sanitized.sh asan|tsan [LIST]' >&2
+if [[ ! $sanitizer =~ ^(asan|only-asan|tsan)$ ]]; then
+  echo 'usage: tests/sanitized.sh asan|only-asan|tsan [LIST]' >&2
   exit 2
 fi
 
@@ -21,8 +21,8 @@ while read -r kind rest || [[ -n $kind ]]; do
   case $kind in
   '' | '#'*) continue ;;
   no-asan) [[ $rest == *': '?* ]] || reject 'gives no reason; add one after a colon' ;;
-  tsan) ;;
-  *) reject 'must start with no-asan or tsan' ;;
+  only-asan | tsan) ;;
+  *) reject 'must start with no-asan, only-asan or tsan' ;;
   esac
   name=${rest%%:*} matches=0
   for label in "${labels[@]}"; do
@@ -33,8 +33,13 @@ while read -r kind rest || [[ -n $kind ]]; do
 done <"$list"
 
 for label in "${labels[@]}"; do
+  kind=only-asan rest=$label
+  [[ -z ${listed[only-asan $label]:-} || -z ${listed[no-asan $label]:-} ]] || reject 'is also no-asan, so it would never run'
+done
+
+for label in "${labels[@]}"; do
   case $sanitizer in
   asan) [[ -n ${listed[no-asan $label]:-} ]] || echo "$label" ;;
-  tsan) [[ -z ${listed[tsan $label]:-} ]] || echo "$label" ;;
+  *) [[ -z ${listed[$sanitizer $label]:-} ]] || echo "$label" ;;
   esac
 done | sed 's/[.[]/\\&/g' | paste -sd'|' | sed 's/.*/^(&)$/'

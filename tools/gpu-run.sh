@@ -28,7 +28,7 @@ set_up "$pack" "$scratch" || exit 2
 labels() {
   local label program
   HK_TEST_LIST=1 tests/run.sh "$pack" "$1" | while IFS=$'\t' read -r label program; do
-    [[ ! -x $program ]] || echo "$label"
+    [[ ! -e $program ]] || echo "$label"
   done
 }
 

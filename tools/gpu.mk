@@ -5,6 +5,8 @@
 GPU_PACK := $(BUILD)/gpu
 # The C and C++ runtimes have to be that machine's own.
 GPU_RUNTIMES := /(ld-linux[^/]*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|hkcache[^/]*))\.so
+# The instruction counter opens these itself, so ldd does not list them.
+GPU_OPENED := libdw.so.1 libelf.so.1
 GPU_HEADERS := /usr/include/Random123
 GPU_CUTE := $(or $(HK_TEST_CUTE),$(wildcard build/cutlass/cutlass_library/source/include))
 # The folders of tests that tools/gpu-run.sh runs.
@@ -26,6 +28,8 @@ gpu-pack: all $$(FOREIGN) $$(foreach folder,$(GPU_TESTS),$$(filter $(BUILD)/test
 	$(Q)find $(GPU_PACK) -type f -perm -u+x -exec ldd {} + 2>/dev/null | \
 	  awk '$$2 == "=>" && $$3 ~ /^\// { print $$3 }' | sort -u | grep -Ev '$(GPU_RUNTIMES)' | \
 	  xargs -r cp -L -t $(GPU_PACK)/deps
+	$(Q)for name in $(GPU_OPENED); do path=$$($(CC) -print-file-name=$$name); \
+	  [ ! -e "$$path" ] || cp -L "$$path" $(GPU_PACK)/deps || exit; done
 	$(Q)find $(GPU_PACK) -type f -perm -u+x -exec sh -c \
 	  'for f; do [ "$$(head -c 4 "$$f" | tail -c 3)" != ELF ] || strip -g "$$f" || exit; done' sh {} +
 	$(Q)tools/pack-redis.sh $(GPU_PACK)

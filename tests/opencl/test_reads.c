@@ -153,7 +153,8 @@ static void assembly_for_a_cpu_is_not_stored(void **state) {
   USE_FIXTURE;
   if (!strstr(hk_target_architecture(f->target), "Portable Computing Language"))
     skip();
-  static const char text[] = "kernel void value(global int *out) { ASM(\"\"); *out = 1; }";
+  /* PoCL 5 aborts on assembly that reaches its own passes. */
+  static const char text[] = "kernel void value(global int *out) { if (0) ASM(\"\"); *out = 1; }";
   assert_untracked(f, RUN(text, "-DASM=__asm__ volatile", "-Werror"), 1, "assembly");
   assert_untracked(f, RUN(text, "-DASM=__asm"), 1, "assembly");
 }

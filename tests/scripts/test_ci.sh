@@ -41,6 +41,11 @@ the_list_picks_exactly_what_it_names() {
   diff <(labels | grep -vxF 'chaos/test_chaos [host]') <(labels "$(tests/sanitized.sh asan "$scratch/list")")
 }
 
+a_test_that_is_left_to_asan_is_left_out() {
+  echo 'only-asan core/test_tree' >"$scratch/list"
+  diff <(labels | grep -vx core/test_tree) <(HK_TEST_EXCEPT=$(tests/sanitized.sh only-asan "$scratch/list") labels)
+}
+
 # the_list_rejects LINE MESSAGE
 the_list_rejects() {
   echo "$1" >"$scratch/list"
@@ -112,9 +117,11 @@ check is_killed_accepts_only_its_signal
 check every_program_and_script_has_a_label
 check the_list_of_sanitizers_is_valid
 check the_list_picks_exactly_what_it_names
+check a_test_that_is_left_to_asan_is_left_out
 check the_list_rejects 'tsan core/test_gone' 'matches no test'
 check the_list_rejects 'no-asan core/test_gone: a reason' 'matches no test'
 check the_list_rejects 'no-asan core/test_tree' 'gives no reason'
+check the_list_rejects $'only-asan core/test_tree\nno-asan core/*: a reason' 'would never run'
 check the_list_rejects 'msan core/test_tree' 'must start with'
 check a_wrong_stage_lists_the_right_ones
 check the_last_line_adds_up_the_stages
