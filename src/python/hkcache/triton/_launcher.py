@@ -139,7 +139,9 @@ class _NotesTracing:
     def __get__(self, function: Any, owner: type | None = None) -> Any:
         if function is None:
             return self
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling():
+        # torch.compiler.is_compiling() is true only in the code that is being traced.
+        guards = sys.modules.get("torch._guards")
+        if guards and guards.TracingContext.try_get() is not None:
             triton_fallbacks["tracing by torch.compile"] += 1
         return vars(function)["arg_names"]
 
