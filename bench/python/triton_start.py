@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-KERNELS, PAIRS = 20, 15
+KERNELS, PAIRS = 20, 61
 
 PROGRAM = f"""
 import time, triton, triton.language as tl
