@@ -53,6 +53,7 @@ TITLES = {
 # Each makes one driver launch for each call from Python. A batch does not, so it has no bar.
 PYTHON_TITLES = {
     "python/hkcache": "hkcache, on PyTorch's tensors",
+    "python_alternating/hkcache": "hkcache, two kernels in turn",
     "python/hkcache_on_cupy": "hkcache, on CuPy's arrays",
     "python/tvm_ffi": "tvm-ffi, on PyTorch's tensors",
     "python/cupy": "CuPy RawKernel, on CuPy's arrays",

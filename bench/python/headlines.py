@@ -46,6 +46,8 @@ STARTS = {
     "first run, 13 CUDA kernels": "real/all_of_13/cuda",
     "second run without `dir`, CUDA": "real/rerun/cuda",
     "second run without `dir`, NVIDIA's OpenCL": "real/rerun/opencl_gpu",
+    "second run with `dir`, CUDA": "real/warm/cuda",
+    "second run with `dir`, NVIDIA's OpenCL": "real/warm/opencl_gpu",
     "a CUB kernel from `dir`": "real/stored/cub/cuda",
     "a CuTe kernel from `dir`": "real/stored/cute/cuda",
 }
