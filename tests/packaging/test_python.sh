@@ -29,6 +29,7 @@ installs() {
   hkcache profile -- python job.py 2>&1 | grep scale
   package=$(python -c 'import hkcache; print(hkcache.__path__[0])')
   [[ $package == "$environment"/* && -e $package/py.typed && -e $package/_core.pyi ]]
+  diff -r -x __pycache__ "$OLDPWD/src/python/hkcache/triton" "$package/triton"
   cmp "$OLDPWD/CHANGELOG.md" "$package"-*.dist-info/extra_metadata/CHANGELOG.md
   probes_work "$package/bin/hkcache"
 }
