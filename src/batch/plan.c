@@ -16,10 +16,8 @@
 #define SHORTEST_RESIZED_RUN 24
 /* No wait for the device is as short as this, with the time to record the launches. */
 #define PROMPT_NS(launches) (2000 + 50 * (launches))
-/* Planning costs a short step several percent. So once the plans for like steps have mostly found
- * no graph this often, only one step in SPARSE_PLANS gets a plan. */
+/* Steps begin to go without a plan once the plans for like steps have found no graph this often. */
 #define FRUITLESS_PLANS 256
-#define SPARSE_PLANS 127
 
 /* ---- Describing the launches ---- */
 
@@ -236,5 +234,5 @@ void hk_plan_make(hk_batch *batch, uintptr_t queue) {
     plan->fruitless -= plan->fruitless < 4 ? plan->fruitless : 4;
   else
     plan->fruitless += plan->fruitless < FRUITLESS_PLANS + 4;
-  plan->skips_left = plan->fruitless < FRUITLESS_PLANS ? 0 : SPARSE_PLANS - 1;
+  plan->skips_left = plan->fruitless < FRUITLESS_PLANS ? 0 : HK_PLAN_SKIPS;
 }

@@ -168,6 +168,36 @@ static void a_lone_launch_keeps_one_graph_while_it_follows_itself(void **state) 
   hk_batch_destroy(s.batch);
 }
 
+/* All streams get one size in turn, so most launches have the sizes of the one before them. */
+static void lone_launches_stay_direct_until_their_sizes_settle(void **state) {
+  USE_FIXTURE;
+  enum { STREAMS = 16, SIZES = 4, STEPS = 1000 };
+  stage s = set_stage(f);
+  CU(cuCtxSetCurrent(primary_context()));
+  CUstream streams[STREAMS];
+  for (size_t i = 0; i < STREAMS; i++)
+    streams[i] = create_stream(current_context());
+  s.config.block[0] = 256;
+  for (int turn = 0; turn < STEPS * STREAMS; turn++) {
+    s.shift = turn / STREAMS;
+    s.config.grid[0] = 128 + s.shift % SIZES;
+    assert_ok(record(&s, 0, 1));
+    assert_ok(hk_batch_submit(s.batch, streams[turn % STREAMS]));
+  }
+  assert_graphs(0, 0, 0);
+  s.stream = streams[0];
+  submit(&s, 1, 1000);
+  uint64_t replays = STAT(GRAPH_REPLAYS);
+  submit(&s, 1, 10);
+  assert_int_equal(STAT(GRAPH_REPLAYS), replays + 10);
+  for (size_t i = 0; i < STREAMS; i++)
+    CU(cuStreamSynchronize(streams[i]));
+  assert_stored(&s, 0, STEPS, 42);
+  for (size_t i = 0; i < STREAMS; i++)
+    CU(cuStreamDestroy_v2(streams[i]));
+  hk_batch_destroy(s.batch);
+}
+
 /* Eight graphs of the greatest length hold all the nodes that a target may have. */
 static void a_full_cache_replaces_only_idle_graphs(void **state) {
   USE_DOUBLE;
@@ -405,6 +435,7 @@ int main(void) {
       CUDA_TEST(closures_and_batches_share_a_graph_but_streams_do_not),
       CUDA_TEST(nodes_get_shared_memory_and_blocks_as_launches_do),
       CUDA_TEST(a_lone_launch_keeps_one_graph_while_it_follows_itself),
+      CUDA_TEST(lone_launches_stay_direct_until_their_sizes_settle),
       CUDA_TEST(a_full_cache_replaces_only_idle_graphs),
       CUDA_TEST(a_refresh_reaches_records_and_graphs),
       CUDA_TEST(a_graph_outlasts_trim_but_not_release),
