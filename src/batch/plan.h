@@ -25,22 +25,13 @@ typedef struct hk_plan {
 
   uintptr_t likeness; /* a hash of the step's first kernel and its length */
   size_t fruitless; /* rises with each of its plans that has no pieces, and falls with the others */
-  size_t skips_left;  /* like steps that go without a plan before the next gets one */
-  uint64_t sizes_sum; /* of the latest lone launch that went without one */
+  size_t skips_left; /* like steps that go without a plan before the next gets one */
+  unsigned char sizes[HK_BATCH_SIZES_BYTES]; /* of the latest lone launch that went without one */
 } hk_plan;
 
 /* Planning costs a short step several percent. So once the plans for like steps have mostly found
  * no graph, this many go without a plan between those that get one. */
 #define HK_PLAN_SKIPS 126
-
-/* Whether a lone launch seems to have other sizes than the last one that was passed here. */
-static inline bool hk_plan_note_sizes(hk_plan *plan, const hk_batch_launch *launch) {
-  uint64_t words[4], before = plan->sizes_sum;
-  _Static_assert(sizeof words == sizeof launch->sizes, "the sum must cover all sizes");
-  memcpy(words, launch->sizes, sizeof words);
-  plan->sizes_sum = words[0] + 3 * words[1] + 5 * words[2] + 9 * words[3];
-  return plan->sizes_sum != before;
-}
 
 /* Whether a step is worth planning. If not, all its launches are direct. A device takes longer to
  * go from one graph to another than a graph saves it on one kernel, so a lone launch gets a graph
@@ -54,10 +45,13 @@ static inline bool hk_plan_is_due(hk_plan *plan, const hk_batch_launch *first, s
     return count > 1 || is_first;
   }
   if (plan->skips_left) {
+    plan->skips_left--;
     /* New sizes start the count again. Otherwise a plan would now and then meet the sizes of an
      * earlier plan by chance, and build a graph that does not pay. */
-    bool is_resized = count == 1 && hk_plan_note_sizes(plan, first);
-    plan->skips_left = is_resized ? HK_PLAN_SKIPS : plan->skips_left - 1;
+    if (count == 1 && memcmp(plan->sizes, first->sizes, sizeof plan->sizes) != 0) {
+      memcpy(plan->sizes, first->sizes, sizeof plan->sizes);
+      plan->skips_left = HK_PLAN_SKIPS;
+    }
     return false;
   }
   return true;
