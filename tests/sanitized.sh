@@ -28,14 +28,11 @@ while read -r kind rest || [[ -n $kind ]]; do
   for label in "${labels[@]}"; do
     # shellcheck disable=SC2053 # the name is a pattern, in which brackets stand for themselves
     [[ $label == ${name//\[/\\[} ]] && listed[$kind $label]=1 matches=1
+    [[ -z ${listed[only-asan $label]:-} || -z ${listed[no-asan $label]:-} ]] ||
+      reject "makes $label both only-asan and no-asan, so it would never run"
   done
   ((matches)) || reject 'matches no test; correct the name or delete the line'
 done <"$list"
-
-for label in "${labels[@]}"; do
-  kind=only-asan rest=$label
-  [[ -z ${listed[only-asan $label]:-} || -z ${listed[no-asan $label]:-} ]] || reject 'is also no-asan, so it would never run'
-done
 
 for label in "${labels[@]}"; do
   case $sanitizer in
