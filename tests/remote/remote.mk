@@ -14,6 +14,7 @@ $(BUILD)/tests/remote/test_leases $(BUILD)/tests/remote/test_faults: REMOTE_LIBS
 $(BUILD)/tests/remote/test_processes: REMOTE_LIBS += -Wl,--wrap=hk_lease_read
 $(BUILD)/tests/remote/test_expiry: REMOTE_LIBS += -Wl,--wrap=hk_now_ms,--wrap=hk_sleep_ms
 $(BUILD)/tests/remote/test_s3: REMOTE_LIBS += -Wl,--wrap=time
+$(BUILD)/tests/remote/test_tls: REMOTE_LIBS += -Wl,--export-dynamic-symbol=X509_verify_cert
 $(BUILD)/tests/remote/test_warmup: REMOTE_LIBS += -Wl,--wrap=hk_remote_create
 
 # After an interrupted build, make would take the general rule for tests if some of these were

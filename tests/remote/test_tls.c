@@ -110,6 +110,43 @@ static void large_values_arrive_whole(void **state) {
   hk_text_free(&back);
 }
 
+static atomic_bool checks_are_slow;
+static atomic_int checks, checks_in_progress, overlapping_checks, failed_reads;
+
+/* libssl finds this function before libcrypto's, which checks the server's certificate. */
+__attribute__((visibility("default"))) int X509_verify_cert(void *context) {
+  void *library = dlopen("libcrypto.so.3", RTLD_NOW);
+  int (*check)(void *);
+  *(void **)&check = dlsym(library, "X509_verify_cert");
+  checks++;
+  overlapping_checks += checks_in_progress++ > 0;
+  if (checks_are_slow)
+    usleep(30000);
+  int verdict = check(context);
+  checks_in_progress--;
+  dlclose(library);
+  return verdict;
+}
+
+static void read_in_thread(int index, void *store) {
+  (void)index;
+  failed_reads += try_read(store) != HK_OK;
+}
+
+/* OpenSSL writes to a store's authorities while it checks a certificate against them. */
+static void a_store_checks_one_certificate_at_a_time(void **state) {
+  enter_with_server(state);
+  hk_store *store = open_store(NULL, NULL);
+  checks = overlapping_checks = 0;
+  checks_are_slow = true;
+  run_threads(4, read_in_thread, store);
+  checks_are_slow = false;
+  store->operations->close(store);
+  assert_int_equal(failed_reads, 0);
+  assert_in_range(checks, 1, 4);
+  assert_int_equal(overlapping_checks, 0);
+}
+
 static atomic_bool stops;
 
 static void *keep_reading(void *store) {
@@ -214,6 +251,7 @@ int main(void) {
       ON_TLS_SERVERS(the_wrong_scheme_is_named),
       ON_SERVER(a_store_that_is_closed_during_the_exit_leaks_nothing, rediss),
       ON_EACH_SERVER(large_values_arrive_whole),
+      ON_SERVER(a_store_checks_one_certificate_at_a_time, rediss),
       ON_EACH_SERVER(a_fork_during_requests_harms_neither_side),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -46,15 +46,15 @@ struct hk_tls {
   hk_connection stranded; /* used only if it is closed during the exit */
   FUNCTIONS(MEMBER)
   const hk_text *authorities;
-  pthread_mutex_t making; /* held only inside hk_library_enter, and so never at a fork */
-  SSL_CTX *context;       /* made for the first connection, as the authorities are slow to parse */
+  pthread_mutex_t mutex; /* held only inside hk_library_enter, and so never at a fork */
+  SSL_CTX *context;      /* made for the first connection, as the authorities are slow to parse */
 };
 
 /* ---- Loading ---- */
 
 hk_status hk_tls_open(const hk_text *authorities, hk_tls **out) {
   static const hk_symbol symbols[] = {FUNCTIONS(SYMBOL)};
-  hk_tls made = {.authorities = authorities, .making = PTHREAD_MUTEX_INITIALIZER};
+  hk_tls made = {.authorities = authorities, .mutex = PTHREAD_MUTEX_INITIALIZER};
   hk_status status =
       hk_library_load("libssl.so." ABI, "libssl" ABI, symbols, HK_LENGTH(symbols), &made);
   if (status)
@@ -143,9 +143,9 @@ static bool expect_host(const hk_tls *tls, SSL *session, const char *host) {
 
 static hk_status make_session(hk_channel *channel, const char *host) {
   hk_tls *tls = channel->tls;
-  pthread_mutex_lock(&tls->making);
+  pthread_mutex_lock(&tls->mutex);
   hk_status status = tls->context ? HK_OK : make_context(tls);
-  pthread_mutex_unlock(&tls->making);
+  pthread_mutex_unlock(&tls->mutex);
   if (status)
     return status;
   if (!(channel->session = tls->SSL_new(tls->context)))
@@ -192,6 +192,16 @@ typedef struct step {
   int size, done;
 } step;
 
+/* A handshake writes to the context's authorities, which OpenSSL loads and decodes at their first
+ * use, and some releases do that without enough locking. So handshakes take turns, though not while
+ * they wait for the network. */
+static int continue_handshake(hk_channel *channel) {
+  pthread_mutex_lock(&channel->tls->mutex);
+  int result = channel->tls->SSL_connect(channel->session);
+  pthread_mutex_unlock(&channel->tls->mutex);
+  return result;
+}
+
 /* Gives OpenSSL `*size` bytes of `buffer` and tries the step. Then `buffer` holds what to send. */
 static hk_status try_step(hk_channel *channel, step *s, char *buffer, size_t *size) {
   const hk_tls *tls = channel->tls;
@@ -205,7 +215,7 @@ static hk_status try_step(hk_channel *channel, step *s, char *buffer, size_t *si
   if (!status && s->done <= 0) {
     s->done = s->to     ? tls->SSL_read(session, s->to, s->size)
               : s->from ? tls->SSL_write(session, s->from, s->size)
-                        : tls->SSL_connect(session);
+                        : continue_handshake(channel);
     int kind = tls->SSL_get_error(session, s->done);
     if (kind != SSL_ERROR_NONE && kind != SSL_ERROR_WANT_READ)
       status = fail_session(channel, kind);

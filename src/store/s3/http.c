@@ -179,7 +179,7 @@ static const char *find_indexed_authorities(const curl_version_info_data *versio
 }
 
 static hk_status start_library(hk_http *http) {
-  static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER; /* as `making` in redis/tls.c */
+  static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER; /* as `mutex` in redis/tls.c */
   if (hk_library_enter())
     return hk_fail(HK_ERROR_UNAVAILABLE, "the process is exiting");
   pthread_mutex_lock(&starting);
