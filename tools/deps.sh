@@ -15,7 +15,8 @@ bench=("${demo[@]}" 'c++=g++' python3=python3 ocl-icd-libopencl1 pocl-opencl-icd
   libabsl-dev libtbb-dev libboost-dev python3-matplotlib openssl=openssl "${redis[@]}")
 [[ $(uname -m) == x86_64 ]] && bench+=(libxsmm-dev)
 packaging=("${demo[@]}" 'c++=g++' python3=python3 git=git cmake=cmake
-  ninja=ninja-build dpkg-dev qemu-aarch64=qemu-user aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu)
+  ninja=ninja-build dpkg-dev lintian=lintian qemu-aarch64=qemu-user
+  aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu)
 [[ $(uname -m) == aarch64 ]] || packaging+=(libc6-dev-arm64-cross)
 ci=("${test[@]}" "${bench[@]}" "${packaging[@]}"
   clang=clang clang-format=clang-format clang-tidy=clang-tidy
