@@ -166,7 +166,8 @@ def profiling(runs: Runs) -> Iterator[Figure]:
         ratio = runs.value(f"probe/{device}/launch", "ratio")
         yield Figure(f"A launch on {device} under the profiler's probe, against bare", ratio, "{:.2f}x", at_most=1.3)
     added = runs.value("probe/cuda/hkcache", "added_ns")
-    yield Figure("Nanoseconds that `hkcache profile` adds to a CUDA launch of hkcache", added, "{:.0f}")
+    what = "Nanoseconds that profiling with the probe adds to a CUDA launch through hkcache"
+    yield Figure(what, added, "{:.0f}", at_most=150)
 
 
 def rerun(runs: Runs, device: str) -> Figure:
