@@ -60,9 +60,11 @@ DISK_HITS = {
 WARM_UPS = {"hkcache's warm-up": "warmup/cuda/hkcache", "NVRTC on threads": "warmup/cuda/bare_nvrtc"}
 SERVERS = {"Redis": "server/hit/redis", "MinIO over HTTPS": "server/hit/s3_https"}
 PROFILING = {
-    "hkcache's own counting": "profile/kept",
-    "the CUDA probe": "probe/cuda/launch",
-    "the OpenCL probe, on NVIDIA's driver": "probe/opencl_gpu/launch",
+    "a host kernel through hkcache": "profile/kept",
+    "CUDA through hkcache, with `--no-probes`": "probe/cuda/no_probes",
+    "CUDA through hkcache": "probe/cuda/hkcache",
+    "CUDA without hkcache": "probe/cuda/launch",
+    "NVIDIA's OpenCL without hkcache": "probe/opencl_gpu/launch",
 }
 
 
@@ -99,10 +101,8 @@ def render(runs: Runs) -> dict[str, str]:
         return cell
 
     def added_time(name: str) -> str:
-        if (ratio := runs.value(name, "ratio")) is not None:
-            return f"{ratio - 1:+.1%}"
-        added = runs.value(name, "added_ns")
-        return "-" if added is None else f"{added:+.0f} ns"
+        ratio = runs.value(name, "ratio")
+        return "-" if ratio is None else f"{ratio - 1:+.1%}"
 
     def of_warm_up(counter: str) -> Cell:
         return lambda name: figure(counter)(name.replace("/hit/", "/warmup/"))
@@ -121,6 +121,7 @@ def render(runs: Runs) -> dict[str, str]:
         "200 one by one, ms": of_warm_up("one_by_one_ms"),
         "200 in a warm-up, ms": of_warm_up("warmup_ms"),
     }
+    profiling = {"added, ns": figure("added_ns"), "slower by": added_time}
     return {
         "user-lookups": lookups(),
         "user-launches": table(runs, "backend", LAUNCHES, launches),
@@ -130,6 +131,6 @@ def render(runs: Runs) -> dict[str, str]:
         "user-disk-hits": table(runs, "backend", DISK_HITS, disk_hits),
         "user-warm-ups": table(runs, "compiler", WARM_UPS, warm_ups),
         "user-servers": table(runs, "server", SERVERS, servers),
-        "user-profiling": table(runs, "part", PROFILING, {"added to a launch": added_time}),
+        "user-profiling": table(runs, "launch", PROFILING, profiling),
         "user-missed": missed_targets(runs),
     }

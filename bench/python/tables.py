@@ -246,7 +246,7 @@ def profile(runs: Runs) -> Table:
 
 
 def probes(runs: Runs) -> Table:
-    columns = {"bare, ns": "bare_ns", "profiled, ns": "probed_ns", "ratio": "ratio"}
+    columns = {"bare, ns": "bare_ns", "profiled, ns": "probed_ns", "added, ns": "added_ns", "ratio": "ratio"}
     return with_figures(listing(runs, "probe/", columns))
 
 

@@ -165,9 +165,9 @@ def profiling(runs: Runs) -> Iterator[Figure]:
     for device in ("cuda", "opencl_gpu", "opencl_cpu"):
         ratio = runs.value(f"probe/{device}/launch", "ratio")
         yield Figure(f"A launch on {device} under the profiler's probe, against bare", ratio, "{:.2f}x", at_most=1.3)
-    added = runs.value("probe/cuda/hkcache", "added_ns")
-    what = "Nanoseconds that profiling with the probe adds to a CUDA launch through hkcache"
-    yield Figure(what, added, "{:.0f}", at_most=150)
+    for name, how in (("no_probes", "without"), ("hkcache", "with")):
+        what = f"Nanoseconds that profiling {how} the probe adds to a CUDA launch through hkcache"
+        yield Figure(what, runs.value(f"probe/cuda/{name}", "added_ns"), "{:.0f}", at_most=150)
 
 
 def rerun(runs: Runs, device: str) -> Figure:

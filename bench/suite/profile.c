@@ -100,6 +100,7 @@ typedef struct probe_case {
   const char *device, *probe;
   bool is_adopted; /* the program launches through hkcache */
   long launches;   /* for the row on memory */
+  bool omits_probes;
 } probe_case;
 
 /* The path of a file of the build, which the suite lies in too. */
@@ -118,9 +119,14 @@ static bool start_child(const probe_case *c, const char *report, child *out) {
       !find_built(c->is_adopted ? "bench/adopted" : "bench/foreign", foreign) ||
       !find_built("bin/hkcache", command))
     return gb_skip("the probe or the command was not built");
-  const char *argv[] = {command, "profile", "--json",       "-o",    report, "--",
-                        foreign, c->device, "kernel=empty", "serve", NULL};
-  char *const *start = (char *const *)argv + (report ? 0 : 6);
+  const char *argv[12] = {command, "profile", "--json", "-o", report, "--no-probes"};
+  size_t count = 0;
+  if (report) {
+    count = c->omits_probes ? 6 : 5;
+    argv[count++] = "--";
+  }
+  const char *program[] = {foreign, c->device, "kernel=empty", "serve", NULL};
+  memcpy(argv + count, program, sizeof program);
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
     return gb_fail("cannot make a socket pair");
@@ -128,13 +134,13 @@ static bool start_child(const probe_case *c, const char *report, child *out) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  int number = posix_spawn(&out->pid, start[0], &actions, NULL, start, environ);
+  int number = posix_spawn(&out->pid, argv[0], &actions, NULL, (char *const *)argv, environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   out->socket = ends[0];
   if (number)
     close(ends[0]), out->pid = 0;
-  return !number || gb_fail("cannot run %s", start[0]);
+  return !number || gb_fail("cannot run %s", argv[0]);
 }
 
 /* Gives its exit status. */
@@ -232,9 +238,9 @@ static bool run_probe(gb_state *state, void *arg) {
 
 static void add_probes(gb_options once) {
   static const probe_case cases[] = {
-      {"cuda", "lib/hkcache/libhkcache-probe-cuda.so", false, 0},
-      {"opencl_cpu", "lib/hkcache/libhkcache-probe-opencl.so", false, 0},
-      {"opencl_gpu", "lib/hkcache/libhkcache-probe-opencl.so", false, 0}};
+      {.device = "cuda", .probe = "lib/hkcache/libhkcache-probe-cuda.so"},
+      {.device = "opencl_cpu", .probe = "lib/hkcache/libhkcache-probe-opencl.so"},
+      {.device = "opencl_gpu", .probe = "lib/hkcache/libhkcache-probe-opencl.so"}};
   for (size_t i = 0; i < SUITE_COUNT(cases); i++) {
     probe_case c = cases[i];
     gb_add(run_probe, &c, sizeof c, once, "probe/%s/launch", c.device);
@@ -243,9 +249,12 @@ static void add_probes(gb_options once) {
       gb_add(run_probe, &c, sizeof c, once, "probe/%s/long/%ld", c.device, c.launches);
   }
   /* Two processes differ by about as much as the figure, so several pairs of them are needed. */
-  const probe_case adopted = {"cuda", cases[0].probe, true, 0};
+  probe_case adopted = cases[0];
+  adopted.is_adopted = true;
   once.repetitions = 7;
   gb_add(run_probe, &adopted, sizeof adopted, once, "probe/cuda/hkcache");
+  adopted.omits_probes = true;
+  gb_add(run_probe, &adopted, sizeof adopted, once, "probe/cuda/no_probes");
 }
 
 SUITE_GROUP(90) {

@@ -78,7 +78,7 @@ static void tally_graph(const hk_batch_launch *launch, size_t count, uint64_t st
                         .batched = (uint16_t)count};
   /* A span cannot tell a graph of one launch from a direct one. */
   if (count == 1) {
-    hk_tally_launch(launch->kernel->row, start, span.driver_ns, span.own_ns, hk_tally_is_batched);
+    hk_tally_launch(launch->kernel->row, start, span.driver_ns, span.own_ns, hk_tally.is_batched);
     return;
   }
   const hk_span share = {.driver_ns = span.driver_ns / count, .own_ns = span.own_ns / span.batched};
@@ -100,9 +100,9 @@ static hk_status try_graph(submit *s, uintptr_t queue, const hk_piece *piece) {
                                      plan->launches + piece->first, &replaced);
   hk_unlock();
   uint64_t handed = is_profiling ? hk_clock_now() : 0;
-  hk_tally_is_in_driver = is_profiling;
+  hk_tally.is_in_driver = is_profiling;
   hk_status status = graph ? hk_graph_launch(graph, s->next, s->stream, &launched) : HK_OK;
-  hk_tally_is_in_driver = false;
+  hk_tally.is_in_driver = false;
   if (launched) {
     if (is_profiling)
       tally_graph(s->next, piece->count, start, handed);
@@ -146,14 +146,14 @@ static void launch_all(void *argument) {
   submit *s = argument;
   size_t count = s->batch->count;
   /* The profiler takes a lone launch for a direct one. */
-  hk_tally_is_batched = s->batch->launches.target->cache->observer.is_profiling && count > 1;
+  hk_tally.is_batched = s->batch->launches.target->cache->observer.is_profiling && count > 1;
   s->status = s->is_planned ? launch_by_plan(s) : launch_until(s, count);
 }
 
 /* Also runs if a host kernel leaves by longjmp or an exception. */
 static void end_submit(void *argument) {
   const submit *s = argument;
-  hk_tally_is_batched = false;
+  hk_tally.is_batched = false;
   hk_batch_empty(s->batch);
 }
 

@@ -3,7 +3,7 @@
 #include "kernel/handle.h"
 #include "module/target.h"
 #include "observe/profile/clock.h"
-#include "observe/profile/tally.h"
+#include "observe/profile/track.h"
 #include "sync/in_use.h"
 #include "sync/lock.h"
 
@@ -45,29 +45,37 @@ static inline hk_status call_backend(const hk_kernel *kernel, const hk_function 
   return extras->is_empty ? HK_OK : function->launch(function, config, args);
 }
 
-/* A host kernel may fork, so nothing of the journal is held across the call. Without `extras` the
- * launch is plain, and is not timed on the device. */
+/* Tells the probes and any launch inside this one what the thread is doing. Returns the value for
+ * leave_backend. A host kernel may fork, so nothing of the journal is held in between. */
+static inline bool enter_backend(const hk_kernel *kernel) {
+  bool is_batched = hk_tally.is_batched;
+  hk_tally.is_batched = false;
+  /* Never for a host kernel, which is the program's code and may not return. */
+  hk_tally.is_in_driver = kernel->target->backend->timer != NULL;
+  return is_batched;
+}
+
+static inline void leave_backend(bool is_batched) {
+  hk_tally.is_batched = is_batched;
+  hk_tally.is_in_driver = false;
+}
+
 static inline __attribute__((always_inline)) hk_status
 call_and_profile(const hk_kernel *kernel, const hk_function *function,
                  const hk_launch_config *config, void *const *args, const hk_extras *extras,
                  uint64_t start) {
-  bool is_batched = hk_tally_is_batched;
   uint64_t handed = hk_clock_now(), own = hk_clock_between(start, handed);
+  bool is_batched = enter_backend(kernel);
   hk_timer *timer = NULL;
-  /* Never for a host kernel, which is the program's code and may not return. */
-  hk_tally_is_in_driver = kernel->target->backend->timer != NULL;
-  if (extras && kernel->target->cache->observer.times_device && config && !extras->is_empty) {
+  if (kernel->target->cache->observer.times_device && config && !extras->is_empty) {
     timer = hk_timer_start(kernel->target, kernel->row, config->stream);
     handed = hk_clock_now();
   }
-  hk_tally_is_batched = false;
-  hk_status status = extras ? call_backend(kernel, function, config, args, extras)
-                            : function->launch(function, config, args);
+  hk_status status = call_backend(kernel, function, config, args, extras);
   uint64_t driver = hk_clock_between(handed, hk_clock_now());
-  hk_tally_is_batched = is_batched;
   if (timer)
     hk_timer_stop(kernel->target, timer, !status);
-  hk_tally_is_in_driver = false;
+  leave_backend(is_batched);
   if (!status)
     hk_tally_launch(kernel->row, handed - own, driver, hk_span_own_ns(own), is_batched);
   return status;
@@ -156,18 +164,27 @@ protect_warm(const hk_cell *cell, hk_in_use_slot *slot, const hk_function **out)
 /* launch_plain for a handle with a row, whose own cell is always empty. */
 static HK_LAUNCHER hk_status launch_profiled(hk_kernel *kernel, const hk_launch_config *config,
                                              void *const *args) {
-  if (kernel->def->bound || kernel->target->cache->observer.times_device)
+  if (HK_UNLIKELY(kernel->def->bound || kernel->target->cache->observer.times_device))
     return launch_general(kernel, config, args);
   uint64_t start = hk_clock_now();
   hk_in_use_slot *slot = hk_local.slot;
   const hk_function *function;
   HK_IN_USE_MARK(slot);
-  if (!protect_warm(kernel->own_cell, slot, &function))
+  if (HK_UNLIKELY(!protect_warm(kernel->own_cell, slot, &function)))
     return launch_general(kernel, config, args);
-  hk_status status = call_and_profile(kernel, function, config, args, NULL, start);
+  bool is_batched = enter_backend(kernel);
+  uint32_t own = hk_own_time_take(&hk_tally.own_time, start);
+  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `current` is never 0 */
+  hk_status status = function->launch(function, config, args);
+  uint64_t ns = hk_clock_between(start, hk_clock_now());
+  leave_backend(is_batched);
+  hk_row *row = kernel->row;
+  own = own < ns ? own : (uint32_t)ns;
+  if (HK_UNLIKELY(status))
+    hk_tally_failed_launch(row);
+  else if (!hk_track_try_launch(row, (hk_span){start, ns - own, own, row->index, {is_batched}}))
+    hk_tally_launch(row, start, ns - own, own, is_batched);
   hk_in_use_set(slot, NULL);
-  if (status)
-    hk_tally_failed_launch(kernel->row);
   return status;
 }
 

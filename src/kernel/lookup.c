@@ -4,7 +4,7 @@
  * The handle that it returns needs no protection: it lives as long as the caller's definition. */
 #include "kernel/handle.h"
 #include "module/tagged.h"
-#include "observe/profile/tally.h"
+#include "observe/profile/track.h"
 #include "sync/rcu.h"
 
 static HK_NOINLINE hk_kernel *miss(hk_def *def, hk_target *target, const hk_options *options) {
@@ -45,6 +45,11 @@ static HK_NOINLINE hk_kernel *lookup_general(hk_def *def, hk_target *target,
   return kernel ? kernel : miss(def, target, options);
 }
 
+static HK_NOINLINE hk_kernel *count_first_hit(hk_kernel *kernel) {
+  hk_tally_hit(kernel->row);
+  return kernel;
+}
+
 HK_NOINLINE hk_kernel *hk_profiled_lookup(hk_def *def, hk_target *target,
                                           const hk_options *options) {
   unsigned long *reader = hk_local.reader;
@@ -56,8 +61,7 @@ HK_NOINLINE hk_kernel *hk_profiled_lookup(hk_def *def, hk_target *target,
   hk_rcu_leave_entered(reader);
   if (HK_UNLIKELY(!kernel))
     return miss(def, target, options);
-  hk_tally_hit(kernel->row);
-  return kernel;
+  return hk_track_try_hit(kernel->row) ? kernel : count_first_hit(kernel);
 }
 
 /* Goes on after the first bucket did not match, inside the read section. */

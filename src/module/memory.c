@@ -60,9 +60,9 @@ static hk_status call_and_profile(const memory_call *call) {
   hk_call timed = {.start_ns = hk_clock_now(),
                    .bytes = call->bytes,
                    .is_blocking = call->what == READ && call->bytes};
-  hk_tally_is_in_driver = true;
+  hk_tally.is_in_driver = true;
   hk_status status = call_backend(call->target, call->what, call->to, call->from, call->bytes);
-  hk_tally_is_in_driver = false;
+  hk_tally.is_in_driver = false;
   timed.end_ns = hk_clock_now();
   if (!status)
     hk_tally_call(row, &timed);

@@ -255,10 +255,10 @@ void hk_observer_tell(hk_observer *observer, const hk_row_key *key, hk_target *t
   /* A listener whose own lookup fails would otherwise be called without end. */
   if (!call.listener || is_listening)
     return;
-  bool was_batched = hk_tally_is_batched;
+  bool was_batched = hk_tally.is_batched;
   is_listening = true;
-  hk_tally_is_batched = false;
+  hk_tally.is_batched = false;
   (void)hk_callback_run(call_listener, &call);
   is_listening = false;
-  hk_tally_is_batched = was_batched;
+  hk_tally.is_batched = was_batched;
 }

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "observe/journals.h"
 #include "observe/profile/journal.h"
+#include "observe/profile/own_time.h"
 
 enum { THREADS = 8, ROUNDS = 1000, TRACE_EVENTS = 20000 };
 
@@ -132,6 +133,52 @@ static void delays_are_put_where_they_arose(void **state) {
   row = own_row("sleepy");
   assert_int_equal(row->misses.reloads, 1);
   assert_true(hk_histogram_percentile(&row->times->own, 0.99) >= 28000000);
+}
+
+/* Launch 600 of 1000 is a stall. */
+static void run_with_a_stall(int index, void *shared) {
+  (void)index;
+  crowd *c = shared;
+  pthread_setname_np(pthread_self(), "staller");
+  for (int i = 0; i < ROUNDS; i++)
+    c->wrong += hk_launch(hk_cached_lookup(c->def, c->target, NULL), NULL, (void *[]){&i}) != HK_OK;
+}
+
+static void a_threads_time_is_the_sum_of_its_launches(void **state) {
+  USE_FIXTURE;
+  record(f);
+  crowd c = {.target = f->target,
+             .def = define_from(f,
+                                "int usleep(unsigned);\n"
+                                "void stalls(int i) { if (i == 600) usleep(20000); }",
+                                NULL, "stalls", (hk_param[]){HK_PARAM(int)}, 1)};
+  must_lookup(c.def, f->target, NULL);
+  run_threads(1, run_with_a_stall, &c);
+  assert_int_equal(c.wrong, 0);
+  const hk_recording *r = recording_of(getpid());
+  const hk_thread_item *thread = r->threads[r->thread_count - 1];
+  const hk_times *times = row_in(r, "stalls")->times;
+  assert_string_equal(thread->thread.name, "staller");
+  assert_int_equal(thread->launches, ROUNDS);
+  assert_true(times->own.sum > 0 && times->total.max >= 19000000);
+  assert_int_equal(thread->ns[HK_LAUNCHING], times->own.sum);
+  assert_int_equal(thread->ns[HK_WAITING], times->driver.sum);
+  assert_true(thread->last_ns - thread->first_ns >= times->total.sum);
+  uint64_t longest = 0;
+  for (size_t i = 0; i < HK_THREAD_STALLS; i++)
+    longest = thread->stalls[i].ns > longest ? thread->stalls[i].ns : longest;
+  assert_int_equal(longest, times->total.max);
+}
+
+/* Each launch but the first seems to have begun at time 0, so a measured one looks slow. */
+static void a_slow_sample_of_own_time_is_given_to_no_other_launch(void **state) {
+  (void)state;
+  hk_own_time time = {0};
+  uint32_t least = hk_own_time_take(&time, hk_clock_now());
+  for (int i = 2; i <= ROUNDS; i++) {
+    uint32_t ns = hk_own_time_take(&time, 0);
+    assert_true(i <= 256 || i % 16 == 0 ? ns > least : ns == least);
+  }
 }
 
 static uint64_t count_spans(const hk_recording *r) {
@@ -380,6 +427,8 @@ int main(void) {
       FIXTURE_TEST(threads_are_counted_exactly_and_take_no_lock),
       FIXTURE_TEST(a_cache_that_does_not_record_adds_nothing),
       FIXTURE_TEST(delays_are_put_where_they_arose),
+      FIXTURE_TEST(a_threads_time_is_the_sum_of_its_launches),
+      cmocka_unit_test(a_slow_sample_of_own_time_is_given_to_no_other_launch),
       FIXTURE_TEST(a_killed_child_leaves_its_own_counts),
       FIXTURE_TEST(a_busy_parents_child_starts_small),
       FIXTURE_TEST(a_child_without_a_journal_is_reported_as_lost),

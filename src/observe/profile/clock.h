@@ -1,5 +1,5 @@
-/* The profiler's clock, in nanoseconds of CLOCK_MONOTONIC. A timed launch reads it three times, so
- * where the processor's time-stamp counter is steady it uses that, at half the cost. */
+/* The profiler's clock, in nanoseconds of CLOCK_MONOTONIC. A timed launch reads it at least twice,
+ * so where the processor's time-stamp counter is steady it uses that, at half the cost. */
 #ifndef HK_OBSERVE_PROFILE_CLOCK_H
 #define HK_OBSERVE_PROFILE_CLOCK_H
 
@@ -33,7 +33,7 @@ static inline uint64_t hk_clock_now(void) {
 
 /* The counters of two processors may differ by a few ticks. */
 static inline uint64_t hk_clock_between(uint64_t start, uint64_t end) {
-  return end > start ? end - start : 0;
+  return HK_LIKELY(end > start) ? end - start : 0;
 }
 
 #endif

@@ -12,7 +12,7 @@
 
 static bool counts_call(bool *out_has_queued) {
   *out_has_queued |= hk_tally_take_queued();
-  return hk_tally_is_in_driver || hk_tally_is_batched || hk_miss_is_watched();
+  return hk_tally.is_in_driver || hk_tally.is_batched || hk_miss_is_watched();
 }
 
 /* A probe does nothing until its driver starts it, and is never unloaded. */

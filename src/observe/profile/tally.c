@@ -1,6 +1,3 @@
-/* A track holds the pointers to one thread's items in the journal. When the thread ends, the next
- * new thread takes the track over and counts on in the same items, so short-lived threads use no
- * more room. */
 #include "observe/profile/tally.h"
 
 #include <stdlib.h>
@@ -8,47 +5,26 @@
 
 #include "observe/profile/clock.h"
 #include "observe/profile/journal.h"
+#include "observe/profile/track.h"
 #include "sync/lock.h"
 #include "sync/thread.h"
 
-typedef struct row_items {
-  hk_tally_item *tally;
-  hk_times_item *times;
-} row_items;
+HK_THREAD_LOCAL hk_tally_local hk_tally;
 
-typedef struct track {
-  atomic_bool is_taken;
-  hk_thread_cleanup cleanup;
-  struct track *next;
-  hk_thread_item *thread; /* NULL until the thread's first call */
-  hk_thread_item unkept;  /* stands in for it once the journal has no room for more threads */
-  hk_spans_item *block;
-  size_t room; /* spans that `block` may still take */
-  size_t next_room;
-  bool is_past_end; /* the journal has given its last block */
-  size_t row_count; /* no row from this index on has been used */
-  row_items rows[HK_MAX_ROWS];
-} track;
-
-HK_THREAD_LOCAL bool hk_tally_is_batched, hk_tally_is_in_driver;
-
-static _Atomic(track *) tracks;
-static HK_THREAD_LOCAL track *own;
-static HK_THREAD_LOCAL bool has_queued; /* the thread has launched since it last waited */
-static HK_THREAD_LOCAL bool has_told;   /* a probe has asked since its last launch */
+static _Atomic(hk_track *) tracks;
 static atomic_bool has_lost_thread;
 static uint64_t forked_ns; /* 0 unless the process is the child of a fork */
 
 /* Runs when the track's thread ends. The release pairs with the acquire in find_track. */
 static void give_up_track(hk_thread_cleanup *cleanup) {
-  track *t = HK_CONTAINER(cleanup, track, cleanup);
-  if (own == t)
-    own = NULL;
+  hk_track *t = HK_CONTAINER(cleanup, hk_track, cleanup);
+  if (hk_tally.track == t)
+    hk_tally.track = NULL;
   atomic_store_explicit(&t->is_taken, false, memory_order_release);
 }
 
-static track *find_track(void) {
-  track *t = atomic_load(&tracks);
+static hk_track *find_track(void) {
+  hk_track *t = atomic_load(&tracks);
   while (t && atomic_exchange_explicit(&t->is_taken, true, memory_order_acquire))
     t = t->next;
   if (t || !(t = calloc(1, sizeof *t)))
@@ -60,8 +36,11 @@ static track *find_track(void) {
   return t;
 }
 
-static track *take_track(void) {
-  track *t = find_track();
+/* The thread's track, which it takes at its first count. NULL if memory runs out. */
+static hk_track *own_track(void) {
+  if (hk_tally.track)
+    return hk_tally.track;
+  hk_track *t = find_track();
   if (!t)
     return NULL;
   if (!hk_thread_add_cleanup(&t->cleanup, give_up_track)) {
@@ -71,11 +50,11 @@ static track *take_track(void) {
   t->thread = NULL;
   t->room = 0; /* the current block has the name of the track's last thread */
   t->next_room = HK_LEAST_BLOCK_SPANS;
-  return own = t;
+  return hk_tally.track = t;
 }
 
-static HK_NOINLINE track *begin_row(hk_row *row) {
-  track *t = own ? own : take_track();
+static HK_NOINLINE hk_track *begin_row(hk_row *row) {
+  hk_track *t = own_track();
   if (t && !row->item && !row->is_lost) { /* only in the child of a fork */
     int cancel = hk_cancel_disable();
     hk_lock();
@@ -83,7 +62,7 @@ static HK_NOINLINE track *begin_row(hk_row *row) {
     hk_unlock();
     hk_cancel_restore(cancel);
   }
-  row_items *p = t && row->item ? &t->rows[row->index] : NULL;
+  hk_row_items *p = t && row->item ? &t->rows[row->index] : NULL;
   if (p && !p->tally && (p->tally = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->tally))) {
     hk_journal_publish(&p->tally->head, HK_ITEM_TALLY, row->index);
     t->row_count = row->index < t->row_count ? t->row_count : row->index + 1U;
@@ -95,26 +74,26 @@ static HK_NOINLINE track *begin_row(hk_row *row) {
 }
 
 /* This thread's track, with a tally for the row; NULL if there is no room. */
-static inline track *track_for(hk_row *row) {
-  track *t = own;
+static hk_track *track_for(hk_row *row) {
+  hk_track *t = hk_tally.track;
   return HK_LIKELY(t && t->rows[row->index].tally) ? t : begin_row(row);
 }
 
 void hk_tally_hit(hk_row *row) {
-  track *t = track_for(row);
+  hk_track *t = track_for(row);
   if (t)
     t->rows[row->index].tally->counts.hits++;
 }
 
 void hk_tally_failed_launch(hk_row *row) {
-  track *t = track_for(row);
+  hk_track *t = track_for(row);
   if (t)
     t->rows[row->index].tally->counts.failed_launches++;
 }
 
 /* ---- The thread's time ---- */
 
-static HK_NOINLINE hk_thread_item *begin_thread(track *t, uint64_t start_ns) {
+static HK_NOINLINE hk_thread_item *begin_thread(hk_track *t, uint64_t start_ns) {
   hk_thread_item *item = hk_journal_add(HK_QUOTA_THREADS, sizeof *item);
   t->thread = item ? item : &t->unkept;
   t->thread->first_ns = t->thread->last_ns = start_ns;
@@ -140,9 +119,9 @@ static HK_NOINLINE void keep_stall(hk_thread_item *item, uint64_t start_ns, uint
 /* Adds a call that spent `first_ns` on one activity, and then `second_ns` on another. A call may
  * hold others, as a launch holds a reload. Those have been added already, so only the time since
  * the last of them is added here. */
-static inline __attribute__((always_inline)) hk_thread_item *
-add_time(track *t, const hk_row *row, uint64_t start_ns, hk_activity first, uint64_t first_ns,
-         hk_activity second, uint64_t second_ns) {
+static hk_thread_item *add_time(hk_track *t, const hk_row *row, uint64_t start_ns,
+                                hk_activity first, uint64_t first_ns, hk_activity second,
+                                uint64_t second_ns) {
   hk_thread_item *item = HK_LIKELY(t->thread) ? t->thread : begin_thread(t, start_ns);
   uint64_t end_ns = start_ns + first_ns + second_ns;
   if (HK_UNLIKELY(start_ns < item->last_ns)) {
@@ -161,27 +140,26 @@ add_time(track *t, const hk_row *row, uint64_t start_ns, hk_activity first, uint
   return item;
 }
 
-static inline __attribute__((always_inline)) void
-add_launch_time(track *t, const hk_row *row, const hk_span *span, uint64_t launches) {
+static void add_launch_time(hk_track *t, const hk_row *row, const hk_span *span,
+                            uint64_t launches) {
   add_time(t, row, span->start_ns, HK_LAUNCHING, span->own_ns, row->kind.activity, span->driver_ns)
       ->launches += launches;
-  has_queued |= row->kind.activity == HK_LAUNCHING;
-  has_told = false;
+  hk_track_note_launch(row);
 }
 
 void hk_tally_miss(const hk_row *row, hk_phase whole) {
-  track *t = whole.start_ns < forked_ns ? NULL : own ? own : take_track();
+  hk_track *t = whole.start_ns < forked_ns ? NULL : own_track();
   if (t)
     add_time(t, row, whole.start_ns, HK_COMPILING, 0, HK_COMPILING, whole.ns);
 }
 
 void hk_tally_queued(void) {
-  has_queued = true;
+  hk_tally.has_queued = true;
 }
 
 bool hk_tally_take_queued(void) {
-  bool is_news = has_queued && !has_told;
-  has_told = true;
+  bool is_news = hk_tally.has_queued && !hk_tally.has_told;
+  hk_tally.has_told = true;
   return is_news;
 }
 
@@ -189,7 +167,7 @@ bool hk_tally_take_queued(void) {
 
 /* Each of a thread's blocks is larger than the last: a busy one then seldom asks for storage, and a
  * brief one wastes little. */
-static HK_NOINLINE bool begin_block(track *t) {
+static HK_NOINLINE bool begin_block(hk_track *t) {
   size_t room = hk_journal_claim_spans(t->next_room);
   if (!room ||
       !(t->block = hk_journal_add(HK_QUOTA_SPANS, sizeof *t->block + room * sizeof(hk_span)))) {
@@ -204,29 +182,20 @@ static HK_NOINLINE bool begin_block(track *t) {
   return true;
 }
 
-static bool has_room(track *t) {
-  return t->room || begin_block(t);
-}
-
-static inline void put_span(track *t, hk_span span) {
-  hk_spans_item *block = t->block;
-  uint64_t count = block->count;
-  t->room--;
-  block->spans[count] = span;
-  __atomic_store_n(&block->count, count + 1, __ATOMIC_RELEASE);
+static bool has_room(hk_track *t) {
+  return t->room || (!t->is_past_end && begin_block(t));
 }
 
 /* A row gets its histograms before its first span, as a disk that refuses a block may refuse them
  * too. */
-static const row_items *items_for_launch(track *t, const hk_row *row) {
-  row_items *p = &t->rows[row->index];
+static const hk_row_items *items_for_launch(hk_track *t, const hk_row *row) {
+  hk_row_items *p = &t->rows[row->index];
   if (!p->times && (p->times = hk_journal_add(HK_QUOTA_COUNTS, sizeof *p->times)))
     hk_journal_publish(&p->times->head, HK_ITEM_TIMES, row->index);
   return p;
 }
 
-static inline __attribute__((always_inline)) void put_times(const row_items *p,
-                                                            const hk_span *span) {
+static void put_times(const hk_row_items *p, const hk_span *span) {
   if (p->times)
     hk_times_add(&p->times->times, span);
   else
@@ -234,10 +203,9 @@ static inline __attribute__((always_inline)) void put_times(const row_items *p,
 }
 
 /* A launch's times go into a span while there is room, and otherwise into the histograms. */
-static inline __attribute__((always_inline)) void put_one(track *t, const row_items *p,
-                                                          hk_span span) {
+static void put_one(hk_track *t, const hk_row_items *p, hk_span span) {
   if (t->room) {
-    put_span(t, span);
+    hk_track_put_span(t, span);
   } else {
     put_times(p, &span);
     p->tally->counts.dropped_spans++;
@@ -245,51 +213,42 @@ static inline __attribute__((always_inline)) void put_one(track *t, const row_it
   p->tally->counts.launches++;
 }
 
-static inline __attribute__((always_inline)) void put_launch(track *t, const hk_row *row,
-                                                             const row_items *p, hk_span span) {
-  put_one(t, p, span);
-  add_launch_time(t, row, &span, 1);
-  if (span.batched)
-    p->tally->counts.batched++;
-}
-
-static HK_NOINLINE void begin_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns,
-                                     uint32_t own_ns, bool is_batched) {
+static HK_NOINLINE void count_any_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns,
+                                         uint32_t own_ns, bool is_batched) {
   /* A host kernel that forks returns twice, and its launch is the parent's. */
-  track *t = start_ns < forked_ns ? NULL : track_for(row);
+  hk_track *t = start_ns < forked_ns ? NULL : track_for(row);
   if (!t)
     return;
-  const row_items *p = items_for_launch(t, row);
+  const hk_row_items *p = items_for_launch(t, row);
+  const hk_span span = {start_ns, driver_ns, own_ns, row->index, {is_batched}};
   (void)has_room(t);
-  put_launch(t, row, p, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}});
+  put_one(t, p, span);
+  add_launch_time(t, row, &span, 1);
+  p->tally->counts.batched += is_batched;
 }
 
 void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
                      bool is_batched) {
-  track *t = own;
-  const row_items *p = t ? &t->rows[row->index] : NULL;
-  if (HK_LIKELY(p && p->times && (t->room || t->is_past_end)))
-    put_launch(t, row, p, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}});
-  else
-    begin_launch(row, start_ns, driver_ns, own_ns, is_batched);
+  if (!hk_track_try_launch(row, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}}))
+    count_any_launch(row, start_ns, driver_ns, own_ns, is_batched);
 }
 
 bool hk_tally_graph(hk_row *first, hk_span span) {
-  track *t = track_for(first);
+  hk_track *t = track_for(first);
   if (t)
     add_launch_time(t, first, &span, span.batched);
   if (!t || !has_room(t))
     return false;
   span.row = first->index;
-  put_span(t, span);
+  hk_track_put_span(t, span);
   return true;
 }
 
 void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
-  track *t = track_for(row);
+  hk_track *t = track_for(row);
   if (!t)
     return;
-  const row_items *p = items_for_launch(t, row);
+  const hk_row_items *p = items_for_launch(t, row);
   put_times(p, &share);
   hk_use_counts *counts = &p->tally->counts;
   counts->launches++;
@@ -299,31 +258,30 @@ void hk_tally_node(hk_row *row, hk_span share, bool has_span) {
 }
 
 static uint64_t waited_in(hk_activity activity, const hk_call *call, uint64_t ns) {
-  if (activity == HK_COPYING && has_queued && call->bytes)
+  if (activity == HK_COPYING && hk_tally.has_queued && call->bytes)
     return hk_clock_between(hk_copy_allowance_ns(call->bytes), ns);
   return activity == HK_WAITING ? ns : 0;
 }
 
 void hk_tally_call(hk_row *row, const hk_call *call) {
-  track *t = call->start_ns < forked_ns || !row->kind.is_call ? NULL : track_for(row);
+  hk_track *t = call->start_ns < forked_ns || !row->kind.is_call ? NULL : track_for(row);
   if (!t)
     return;
   hk_activity activity = row->kind.activity;
   uint64_t ns = hk_clock_between(call->start_ns, call->end_ns);
   uint64_t waited = waited_in(activity, call, ns);
   hk_span span = {.start_ns = call->start_ns, .driver_ns = ns, .row = row->index};
-  if (has_queued && (activity == HK_WAITING || call->is_blocking || waited))
+  if (hk_tally.has_queued && (activity == HK_WAITING || call->is_blocking || waited))
     span.traits |= HK_CALL_DRAINS;
   if (activity == HK_COPYING && call->bytes && call->bytes <= HK_SMALL_COPY_BYTES)
     span.traits |= HK_CALL_IS_SMALL;
   /* A copy that does not block may have been slow for another reason, so the work stays queued. */
   if (activity == HK_WAITING || call->is_blocking)
-    has_queued = false;
-  has_queued |= activity == HK_LAUNCHING;
+    hk_tally.has_queued = false;
+  hk_tally.has_queued |= activity == HK_LAUNCHING;
 
-  const row_items *p = items_for_launch(t, row);
-  if (!t->is_past_end)
-    (void)has_room(t);
+  const hk_row_items *p = items_for_launch(t, row);
+  (void)has_room(t);
   put_one(t, p, span);
   p->tally->counts.bytes += call->bytes;
   p->tally->counts.waited_ns += waited;
@@ -334,15 +292,16 @@ void hk_tally_call(hk_row *row, const hk_call *call) {
 /* The threads that did not survive the fork may have left their tracks half updated, so those are
  * never used again. */
 void hk_tallies_after_fork(void) {
-  for (track *t = atomic_load(&tracks); t; t = t->next)
-    t->is_taken = true;
+  for (hk_track *any = atomic_load(&tracks); any; any = any->next)
+    any->is_taken = true;
   forked_ns = hk_clock_now();
   has_lost_thread = false;
-  if (own) {
-    memset(own->rows, 0, own->row_count * sizeof *own->rows);
-    own->room = own->row_count = 0;
-    own->thread = NULL;
-    own->next_room = HK_LEAST_BLOCK_SPANS;
-    own->is_past_end = false;
+  hk_track *t = hk_tally.track;
+  if (t) {
+    memset(t->rows, 0, t->row_count * sizeof *t->rows);
+    t->room = t->row_count = 0;
+    t->thread = NULL;
+    t->next_room = HK_LEAST_BLOCK_SPANS;
+    t->is_past_end = false;
   }
 }

@@ -3,15 +3,24 @@
 #ifndef HK_OBSERVE_PROFILE_TALLY_H
 #define HK_OBSERVE_PROFILE_TALLY_H
 
+#include "observe/profile/own_time.h"
 #include "observe/profile/rows.h"
 #include "sync/thread.h"
 
-/* True while this thread submits a batch of a profiled cache, so that its launches count as
- * batched. A parameter would cost every launch of a closure some instructions. */
-extern HK_HIDDEN HK_THREAD_LOCAL bool hk_tally_is_batched;
+/* What the profiler keeps for each thread. It is one variable, so that a launch finds all of it in
+ * one cache line. */
+typedef struct hk_tally_local {
+  struct hk_track *track; /* NULL until the thread's first count */
+  hk_own_time own_time;
+  /* The thread is submitting a batch of a profiled cache, so its launches count as batched. A
+   * parameter would cost every launch of a closure some instructions. */
+  bool is_batched;
+  bool is_in_driver; /* it is in a driver call that it will count itself; see probes.h */
+  bool has_queued;   /* it has launched since it last waited */
+  bool has_told;     /* a probe has asked since its last launch */
+} hk_tally_local;
 
-/* True while this thread is in a driver call that it will count itself; see probes.h. */
-extern HK_HIDDEN HK_THREAD_LOCAL bool hk_tally_is_in_driver;
+extern HK_HIDDEN HK_THREAD_LOCAL hk_tally_local hk_tally;
 
 /* The caller must not hold the lock. */
 
