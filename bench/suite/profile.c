@@ -119,14 +119,16 @@ static bool start_child(const probe_case *c, const char *report, child *out) {
       !find_built(c->is_adopted ? "bench/adopted" : "bench/foreign", foreign) ||
       !find_built("bin/hkcache", command))
     return gb_skip("the probe or the command was not built");
-  const char *argv[12] = {command, "profile", "--json", "-o", report, "--no-probes"};
-  size_t count = 0;
+  const char *const profiler[] = {command, "profile", "--json", "-o", report};
+  const char *const program[] = {foreign, c->device, "kernel=empty", "serve", NULL};
+  const char *argv[SUITE_COUNT(profiler) + 2 + SUITE_COUNT(program)], **next = argv;
   if (report) {
-    count = c->omits_probes ? 6 : 5;
-    argv[count++] = "--";
+    next = mempcpy(next, profiler, sizeof profiler);
+    if (c->omits_probes)
+      *next++ = "--no-probes";
+    *next++ = "--";
   }
-  const char *program[] = {foreign, c->device, "kernel=empty", "serve", NULL};
-  memcpy(argv + count, program, sizeof program);
+  memcpy(next, program, sizeof program);
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
     return gb_fail("cannot make a socket pair");

@@ -3,7 +3,7 @@
 #include "backends/common/optional.h"
 #include "batch/batch.h"
 #include "observe/profile/clock.h"
-#include "observe/profile/tally.h"
+#include "observe/profile/track.h"
 #include "sync/lock.h"
 #include "sync/stack.h"
 #include "sync/thread.h"

@@ -182,7 +182,7 @@ static HK_LAUNCHER hk_status launch_profiled(hk_kernel *kernel, const hk_launch_
   own = own < ns ? own : (uint32_t)ns;
   if (HK_UNLIKELY(status))
     hk_tally_failed_launch(row);
-  else if (!hk_track_try_launch(row, (hk_span){start, ns - own, own, row->index, {is_batched}}))
+  else
     hk_tally_launch(row, start, ns - own, own, is_batched);
   hk_in_use_set(slot, NULL);
   return status;

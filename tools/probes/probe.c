@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "observe/profile/journal.h"
+#include "observe/profile/track.h"
 #include "sync/lock.h"
 #include "sync/table.h"
 

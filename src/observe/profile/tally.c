@@ -213,8 +213,8 @@ static void put_one(hk_track *t, const hk_row_items *p, hk_span span) {
   p->tally->counts.launches++;
 }
 
-static HK_NOINLINE void count_any_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns,
-                                         uint32_t own_ns, bool is_batched) {
+void hk_tally_any_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
+                         bool is_batched) {
   /* A host kernel that forks returns twice, and its launch is the parent's. */
   hk_track *t = start_ns < forked_ns ? NULL : track_for(row);
   if (!t)
@@ -225,12 +225,6 @@ static HK_NOINLINE void count_any_launch(hk_row *row, uint64_t start_ns, uint64_
   put_one(t, p, span);
   add_launch_time(t, row, &span, 1);
   p->tally->counts.batched += is_batched;
-}
-
-void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
-                     bool is_batched) {
-  if (!hk_track_try_launch(row, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}}))
-    count_any_launch(row, start_ns, driver_ns, own_ns, is_batched);
 }
 
 bool hk_tally_graph(hk_row *first, hk_span span) {

@@ -25,8 +25,9 @@ extern HK_HIDDEN HK_THREAD_LOCAL hk_tally_local hk_tally;
 /* The caller must not hold the lock. */
 
 void hk_tally_hit(hk_row *row);
-void hk_tally_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
-                     bool is_batched);
+/* The general path of hk_tally_launch, which is in track.h. */
+void hk_tally_any_launch(hk_row *row, uint64_t start_ns, uint64_t driver_ns, uint32_t own_ns,
+                         bool is_batched);
 void hk_tally_failed_launch(hk_row *row);
 /* hk_tally_graph records one span for a whole graph, and returns whether there was room. Then call
  * hk_tally_node for each of its launches, with a share of the times and that result. */

@@ -55,8 +55,8 @@ static inline void hk_track_note_launch(const hk_row *row) {
   hk_tally.has_told = false;
 }
 
-/* Counts a launch that needs no new item, holds no other call and is no stall. Returns false if the
- * caller must use hk_tally_launch. */
+/* Counts a launch that needs no new item, holds no other call and is no stall. Returns false for
+ * any other. */
 static inline __attribute__((always_inline)) bool hk_track_try_launch(const hk_row *row,
                                                                       hk_span span) {
   hk_track *t = hk_tally.track;
@@ -84,6 +84,15 @@ static inline __attribute__((always_inline)) bool hk_track_try_launch(const hk_r
   thread->ns[row->kind.activity] += span.driver_ns;
   hk_track_note_launch(row);
   return true;
+}
+
+/* The caller must not hold the lock. */
+static inline __attribute__((always_inline)) void hk_tally_launch(hk_row *row, uint64_t start_ns,
+                                                                  uint64_t driver_ns,
+                                                                  uint32_t own_ns,
+                                                                  bool is_batched) {
+  if (!hk_track_try_launch(row, (hk_span){start_ns, driver_ns, own_ns, row->index, {is_batched}}))
+    hk_tally_any_launch(row, start_ns, driver_ns, own_ns, is_batched);
 }
 
 #endif
